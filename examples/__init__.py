@@ -1,0 +1,1 @@
+"""Short programs that use fastlik. Run one from the checkout: `python -m examples.name`."""
