@@ -1,0 +1,15 @@
+# Hands SciPy's matrix products to the C side. A `cimport` would load SciPy along with fastlik.
+
+from cpython.pycapsule cimport PyCapsule_GetName, PyCapsule_GetPointer
+
+
+cdef extern from "runtime/blas.h":
+    void fl_blas_install(void *sgemm, void *dgemm)
+
+
+def install_blas(sgemm, dgemm):
+    """Take the two `gemm` capsules of `scipy.linalg.cython_blas.__pyx_capi__`."""
+    fl_blas_install(
+        PyCapsule_GetPointer(sgemm, PyCapsule_GetName(sgemm)),
+        PyCapsule_GetPointer(dgemm, PyCapsule_GetName(dgemm)),
+    )
