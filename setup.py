@@ -1,0 +1,95 @@
+"""Build fastlik._core. Everything else about the package is in pyproject.toml.
+
+Each file in src_c/kernels is compiled once per instruction set and float type; the other C files
+once, for the baseline CPU. CC, CFLAGS and LDFLAGS are honoured, and FASTLIK_OPENMP=0 builds without
+threads.
+"""
+
+import os
+import sysconfig
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+from setuptools.errors import CompileError, LinkError
+
+# The same sets as in src_c/simd/targets.h.
+AVX2 = ["-mavx2", "-mfma", "-mf16c"]
+AVX512 = [*AVX2, "-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl", "-mprefer-vector-width=512"]
+ISA_FLAGS = {"x86_64": {"avx512": AVX512, "avx2": AVX2}, "aarch64": {"neon": []}}
+ISA_FLAGS["arm64"] = ISA_FLAGS["aarch64"]
+
+# -std=c11 alone would turn FMA contraction off. Nothing reads errno or the exception flags, and
+# saying so lets loops with a square root or a comparison be vectorised.
+C_FLAGS = ["-std=c11", "-O3", "-ffp-contract=fast", "-fno-math-errno", "-fno-trapping-math"]
+C_FLAGS += ["-fno-wrapv", "-fvisibility=hidden", "-Wall", "-Wextra"]
+DEBUG_FLAGS = [] if "-g" in os.environ.get("CFLAGS", "").split() else ["-g0"]
+
+C_SOURCES = sorted(Path("src_c").rglob("*.c"))
+HEADERS = sorted(Path("src_c").rglob("*.h"))
+
+
+class BuildVariants(build_ext):
+    def build_extension(self, extension: Extension) -> None:
+        openmp = self.openmp_flags()
+        architecture = sysconfig.get_platform().rsplit("-", 1)[-1]
+        jobs = [(Path(source), "binding", ["-O2"]) for source in extension.sources]
+        for source in C_SOURCES:
+            if source.parent.name != "kernels":
+                jobs.append((source, "openmp" if openmp else "serial", C_FLAGS + openmp))
+                continue
+            for isa, flags in {**ISA_FLAGS.get(architecture, {}), "generic": []}.items():
+                for bits in (32, 64):
+                    macros = [f"-DFL_ISA={isa}", f"-DFL_REAL_BITS={bits}"]
+                    jobs.append((source, f"{isa}_f{bits}", C_FLAGS + flags + macros))
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            objects = list(pool.map(lambda job: self.compile_object(extension, *job), jobs))
+        self.compiler.link_shared_object(
+            objects, self.get_ext_fullpath(extension.name), libraries=["m"], extra_postargs=openmp
+        )
+
+    def compile_object(
+        self, extension: Extension, source: Path, variant: str, flags: list[str]
+    ) -> str:
+        # Objects are named after their sources, so each variant needs its own directory.
+        directory = str(Path(self.build_temp, variant))
+        target = Path(self.compiler.object_filenames([str(source)], output_dir=directory)[0])
+        newest = max(path.stat().st_mtime for path in [source, Path(__file__), *HEADERS])
+        if self.force or not target.exists() or target.stat().st_mtime < newest:
+            self.compiler.compile(
+                [str(source)],
+                output_dir=directory,
+                macros=extension.define_macros,
+                include_dirs=extension.include_dirs,
+                extra_postargs=flags + DEBUG_FLAGS,
+            )
+        return str(target)
+
+    def openmp_flags(self) -> list[str]:
+        if os.environ.get("FASTLIK_OPENMP") == "0":
+            return []
+        flags = ["-fopenmp"]
+        with tempfile.TemporaryDirectory() as directory:
+            probe = Path(directory, "probe.c")
+            probe.write_text("#include <omp.h>\nint main(void) { return omp_get_max_threads(); }\n")
+            try:
+                objects = self.compiler.compile([str(probe)], directory, extra_postargs=flags)
+                self.compiler.link_executable(objects, "probe", directory, extra_postargs=flags)
+            except (CompileError, LinkError):
+                self.warn("this compiler has no OpenMP, so fastlik will run on one thread")
+                return []
+        return flags
+
+
+core = Extension(
+    "fastlik._core",
+    ["fastlik/_core.pyx"],
+    include_dirs=["src_c", np.get_include()],
+    define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION")],
+    depends=[str(path) for path in C_SOURCES + HEADERS],
+)
+setup(ext_modules=cythonize([core], build_dir="build"), cmdclass={"build_ext": BuildVariants})

@@ -1,0 +1,155 @@
+/* The parallel loop on OpenMP, and the policy for when to use it.
+ *
+ * The stall guard. Another pool that spins while idle (OpenBLAS's, between two matmuls), or another
+ * process, can keep a worker off its core for milliseconds, and OpenMP waits for every worker. So
+ * each parallel run is timed against what one thread would have taken, and the difference goes into
+ * an account. While the account is overdrawn, loops run serially and a small share of their time
+ * pays it back. Threads thus never cost more than that share, plus one stall. */
+#define _POSIX_C_SOURCE 200809L
+#include "runtime/parallel.h"
+
+#include <math.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <time.h>
+
+#include "fastlik.h"
+#include "runtime/scratch.h"
+
+#ifdef _OPENMP
+#include <omp.h>
+#define OPENMP(directive) _Pragma(#directive)
+#else
+#define OPENMP(directive)
+#define omp_get_max_threads() 1
+#define omp_get_num_procs() 1
+#define omp_get_thread_num() 0
+#define omp_in_parallel() 0
+#endif
+
+#define MAX_THREADS 256
+#define NANOSECONDS_PER_THREAD 2500.0 /* less work than this does not repay a fork and join */
+#define MAX_CREDIT 8e6                /* nanoseconds: rides out a stray stall */
+#define MAX_DEBT 3e7                  /* a suspended process is no sign of contention */
+#define REPAID_BY_SERIAL_TIME 0.08
+#define REPAID_BY_ANY_TIME 0.01 /* so that old trouble is forgotten */
+
+static atomic_int requested_threads; /* 0 for the default */
+static atomic_int usable_cpus;
+static int cpu_quota;
+static atomic_bool threads_forbidden, guard_disabled;
+
+/* Whoever holds this flag owns the account and the shares. */
+static atomic_flag in_use = ATOMIC_FLAG_INIT;
+static double balance, balance_time;
+static struct {
+    _Alignas(128) _Atomic int64_t next;
+    int64_t end;
+    int64_t tasks_done; /* by the thread that starts on this share */
+    double busy_time;
+} shares[MAX_THREADS];
+
+static double now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec * 1e9 + (double)time.tv_nsec;
+}
+
+static void count_usable_cpus(void) {
+    int cpus = omp_get_num_procs();
+    usable_cpus = cpu_quota > 0 && cpu_quota < cpus ? cpu_quota : cpus;
+}
+
+void fl_forbid_threads(void) { threads_forbidden = true; }
+void fl_set_stall_guard(bool enabled) { guard_disabled = !enabled; }
+void fl_set_num_threads(int count) { requested_threads = count; }
+
+void fl_initialize_threads(int cpu_limit) {
+    cpu_quota = cpu_limit;
+    count_usable_cpus();
+    pthread_atfork(NULL, NULL, fl_forbid_threads);
+}
+
+bool fl_has_openmp(void) {
+#ifdef _OPENMP
+    return true;
+#else
+    return false;
+#endif
+}
+
+int fl_thread_limit(void) {
+    if (threads_forbidden || !fl_has_openmp()) return 1;
+    int count = requested_threads;
+    if (count == 0) {
+        /* This follows OMP_NUM_THREADS and threadpoolctl. */
+        count = omp_get_max_threads();
+        if (count > usable_cpus) count = usable_cpus;
+    }
+    return count < MAX_THREADS ? count : MAX_THREADS;
+}
+
+int fl_get_num_threads(void) {
+    count_usable_cpus();
+    return fl_thread_limit();
+}
+
+static void run_serially(int64_t count, fl_task *task, void *context) {
+    for (int64_t index = 0; index < count; index++) task(context, index);
+}
+
+static void work(int thread, int threads, fl_task *task, void *context) {
+    if (thread > 0 && !fl_scratch()) return; /* the others take this share */
+    double start = now();
+    int64_t done = 0;
+    for (int i = 0; i < threads; i++) {
+        int share = (thread + i) % threads;
+        int64_t end = shares[share].end;
+        for (int64_t index; (index = shares[share].next++) < end; done++) task(context, index);
+    }
+    shares[thread].tasks_done = done;
+    shares[thread].busy_time = now() - start;
+}
+
+/* Returns the time that one thread would have taken, judged by the least disturbed one. */
+static double run_in_parallel(int threads, int64_t count, fl_task *task, void *context) {
+    for (int i = 0; i < threads; i++) {
+        atomic_store_explicit(&shares[i].next, fl_part_start(count, threads, i),
+                              memory_order_relaxed);
+        shares[i].end = fl_part_start(count, threads, i + 1);
+        shares[i].tasks_done = 0;
+    }
+    OPENMP(omp parallel num_threads(threads))
+    work(omp_get_thread_num(), threads, task, context);
+
+    int best = 0;
+    for (int i = 1; i < threads; i++)
+        if (shares[i].tasks_done > shares[best].tasks_done) best = i;
+    return shares[best].busy_time / (double)shares[best].tasks_done * (double)count;
+}
+
+void fl_parallel_for(int64_t count, double nanoseconds, fl_task *task, void *context) {
+    double useful = nanoseconds / NANOSECONDS_PER_THREAD;
+    if (useful > (double)count) useful = (double)count;
+    int threads = useful < 2 || omp_in_parallel() ? 1 : fl_thread_limit();
+    if (threads == 1 || atomic_flag_test_and_set(&in_use)) {
+        run_serially(count, task, context);
+        return;
+    }
+    if (threads > useful) threads = (int)useful;
+
+    double start = now(), gain;
+    if (balance < 0) balance = fmin(0, balance + (start - balance_time) * REPAID_BY_ANY_TIME);
+    if (guard_disabled || balance + nanoseconds * REPAID_BY_SERIAL_TIME >= 0) {
+        double serial_time = run_in_parallel(threads, count, task, context);
+        balance_time = now();
+        gain = serial_time - (balance_time - start);
+        if (balance + gain < 0) count_usable_cpus(); /* the affinity may have shrunk */
+    } else {
+        run_serially(count, task, context);
+        balance_time = now();
+        gain = (balance_time - start) * REPAID_BY_SERIAL_TIME;
+    }
+    balance = fmax(-MAX_DEBT, fmin(balance + gain, MAX_CREDIT));
+    atomic_flag_clear(&in_use);
+}

@@ -1,0 +1,34 @@
+"""Print the coefficients in exp.h and log.h, highest power first. Needs mpmath."""
+
+from collections.abc import Callable
+
+import mpmath
+import numpy as np
+
+mpmath.mp.dps = 60
+EXP_RANGE = mpmath.log(2) / 2 * 1.001
+LOG_RANGE = (3 - 2 * mpmath.sqrt(2)) ** 2
+
+
+def exp_remainder(r: mpmath.mpf) -> mpmath.mpf:
+    """q in exp(r) = 1 + r + r^2 q(r)."""
+    return mpmath.hyp1f1(1, 3, r) / 2
+
+
+def log_remainder(z: mpmath.mpf) -> mpmath.mpf:
+    """q in log((1 + s) / (1 - s)) = 2 s + s^3 q(z), where z = s^2."""
+    return mpmath.hyp2f1(1, 1.5, 2.5, z) * 2 / 3
+
+
+def show(function: Callable, interval: list[mpmath.mpf], terms: int, dtype: type) -> None:
+    coefficients, error = mpmath.chebyfit(function, interval, terms, error=True)
+    print(f"{function.__name__}, {dtype.__name__}: off by at most {float(error):.1e}")
+    suffix = "f" if dtype is np.float32 else ""
+    print(", ".join(f"{dtype(c)!s}{suffix}" for c in coefficients))
+
+
+if __name__ == "__main__":
+    show(exp_remainder, [-EXP_RANGE, EXP_RANGE], 5, np.float32)
+    show(exp_remainder, [-EXP_RANGE, EXP_RANGE], 10, np.float64)
+    show(log_remainder, [0, LOG_RANGE], 3, np.float32)
+    show(log_remainder, [0, LOG_RANGE], 7, np.float64)

@@ -1,0 +1,25 @@
+/* The masked part of the vocabulary, for instruction sets whose masks are ordinary vectors. */
+#ifndef FL_SIMD_LANE_MASKS_H
+#define FL_SIMD_LANE_MASKS_H
+
+#include "types.h"
+
+typedef vbits vmask;
+
+FL_INLINE vmask v_less(vreal a, vreal b) { return (vmask)(a < b); }
+FL_INLINE vmask v_not_less(vreal a, vreal b) { return ~v_less(a, b); }
+FL_INLINE vmask v_equal(vreal a, vreal b) { return (vmask)(a == b); }
+FL_INLINE vmask v_not_equal(vreal a, vreal b) { return (vmask)(a != b); }
+FL_INLINE vreal v_keep(vmask mask, vreal a) { return (vreal)(mask & (vbits)a); }
+FL_INLINE vreal v_add_where(vmask mask, vreal a, vreal b) { return a + v_keep(mask, b); }
+
+FL_INLINE vmask v_first_lanes(int count) {
+    return v_less((vreal){EACH_LANE(LANE_ITSELF, 0)}, v_splat((real)count));
+}
+
+FL_INLINE vreal v_ldexp_where(vmask mask, vreal x, vreal n, vreal biased_n) {
+    (void)n;
+    return v_keep(mask, x * (vreal)((vbits)biased_n << MANTISSA_BITS));
+}
+
+#endif
