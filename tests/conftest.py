@@ -21,6 +21,16 @@ def pytest_addoption(parser):
     parser.addoption(
         "--no-skips", action="store_true", help="fail whatever is skipped for a missing module"
     )
+    parser.addoption("--huge", action="store_true", help="also test over 2^31 elements (5 GB)")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "huge: needs gigabytes, and runs only with --huge")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("huge") and not item.config.getoption("--huge"):
+        pytest.skip("needs --huge")
 
 
 def _fail_if_module_missing(report, config):
