@@ -10,7 +10,8 @@
 
 #define FL_MAX_RANK 64
 
-/* Inputs may have any of these types. Outputs are floats; computing types are float32 or float64. */
+/* Inputs may have any of these types. Outputs are floats; computing types are float32 or float64.
+ */
 typedef enum {
     FL_FLOAT16,
     FL_BFLOAT16,
@@ -79,7 +80,8 @@ typedef struct {
     double label_smoothing;
 } fl_cross_entropy_problem;
 
-/* On failure the outputs may be partly written, but a gradient that overwrites the logits is not. */
+/* On failure the outputs may be partly written, but a gradient that overwrites the logits is not.
+ */
 fl_status fl_cross_entropy(const fl_cross_entropy_problem *problem, double *loss);
 
 /* Checks the target and the weights, and gives the mean's denominator. The logits are not read, and

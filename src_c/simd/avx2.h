@@ -54,7 +54,8 @@ FL_INLINE vbits v_load_uint16(const uint16_t *p) {
 }
 
 FL_INLINE void v_store_uint16(uint16_t *p, vbits v) {
-    __m128i low = _mm256_castsi256_si128((__m256i)v), high = _mm256_extracti128_si256((__m256i)v, 1);
+    __m128i low = _mm256_castsi256_si128((__m256i)v),
+            high = _mm256_extracti128_si256((__m256i)v, 1);
     _mm_storeu_si128((void *)p, _mm_packus_epi32(low, high));
 }
 

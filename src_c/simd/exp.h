@@ -22,7 +22,8 @@ FL_INLINE vreal v_exp_reduced(vreal x, vreal n) {
     return (V_POLYNOMIAL(r, q) * r + 1) * r + 1;
 }
 
-/* exp(x) for x <= 0. At most 1.3 ULP; exactly 0 below the normal range and at -inf; NaN stays NaN. */
+/* exp(x) for x <= 0. At most 1.3 ULP; exactly 0 below the normal range and at -inf; NaN stays NaN.
+ */
 FL_INLINE vreal v_exp_nonpositive(vreal x) {
     const real shift = ROUNDING_SHIFT + EXPONENT_BIAS;
     vreal biased_n = x * LOG2_E + shift, n = biased_n - shift;
@@ -35,7 +36,8 @@ typedef struct {
     vreal rounded, power_of_two;
 } vproduct;
 
-/* exp(x), with x clamped to nearly twice the normal range's limits. At most 1.3 ULP; NaN stays NaN. */
+/* exp(x), with x clamped to nearly twice the normal range's limits. At most 1.3 ULP; NaN stays NaN.
+ */
 FL_INLINE vproduct v_exp_product(vreal x) {
     const real limit = BY_PRECISION(173, 1414), shift = ROUNDING_SHIFT + 2 * EXPONENT_BIAS;
     x = v_min(v_splat(limit), v_max(v_splat(-limit), x));

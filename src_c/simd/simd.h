@@ -5,7 +5,7 @@
  *   v_less, v_equal             false if either side is NaN
  *   v_not_less, v_not_equal     true if either side is NaN
  *   v_first_lanes(n), v_any(mask)
- *   v_select(mask, a, b), v_keep(mask, a), v_add_where(mask, a, b)
+ *   v_select(mask, a, b), v_keep(mask, a), v_drop(mask, a), v_add_where(mask, a, b)
  *   v_max(a, b), v_min(a, b)    NaN if b is NaN; either operand if only a is
  *   v_sqrt(a)
  *   v_load_partial(p, n), v_store_partial(p, v, n)    n < LANES; other lanes load as 0
@@ -31,6 +31,9 @@
 #define FL_FLOAT64_VARIANT(name) FL_EXPAND_VARIANT(name, FL_ISA, 64)
 
 #define V_ZERO ((vreal){0})
+
+/* Rough cost, for the parallel loop, of a kernel that takes one exp per element. */
+#define NANOSECONDS_PER_ELEMENT (BY_PRECISION(2.2, 3.0) / LANES)
 
 static inline int64_t round_up_to_lanes(int64_t count) { return (count + LANES - 1) & -LANES; }
 

@@ -1,0 +1,51 @@
+"""Fused likelihoods and their gradients on the CPU."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from fastlik._core import (
+    cross_entropy,
+    cross_entropy_and_grad,
+    gaussian_nll,
+    gaussian_nll_and_grad,
+    log_softmax,
+    logsumexp,
+    softmax,
+)
+from fastlik._runtime import get_num_threads, info, set_num_threads
+
+if TYPE_CHECKING:
+    from fastlik.train import MLP, Categorical, Ensemble, Gaussian, load
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "MLP",
+    "Categorical",
+    "Ensemble",
+    "Gaussian",
+    "cross_entropy",
+    "cross_entropy_and_grad",
+    "gaussian_nll",
+    "gaussian_nll_and_grad",
+    "get_num_threads",
+    "info",
+    "load",
+    "log_softmax",
+    "logsumexp",
+    "set_num_threads",
+    "softmax",
+]
+
+
+def __getattr__(name: str) -> Any:
+    # The public names that are not imported above are the trainer's, which loads on first use.
+    if name in __all__:
+        return getattr(importlib.import_module("fastlik.train"), name)
+    if name in ("boosting", "cython_api", "sklearn", "torch"):
+        return importlib.import_module(f"fastlik.{name}")
+    raise AttributeError(f"module 'fastlik' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

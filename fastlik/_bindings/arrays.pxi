@@ -1,0 +1,241 @@
+# NumPy arrays on their way to and from C: types, layout, and `out`.
+
+cimport numpy as cnp
+from cpython.ref cimport Py_INCREF
+from cpython.pystate cimport PyThreadState
+from libc.string cimport memset
+from numpy cimport ndarray
+
+import numpy as np
+
+from fastlik import _errors, _inputs
+
+cnp.import_array()
+
+
+cdef extern from "Python.h":
+    PyThreadState *PyEval_SaveThread()
+    void PyEval_RestoreThread(PyThreadState *state)
+
+cdef extern from "numpy/arrayobject.h":
+    object PyArray_NewLikeArray(ndarray prototype, cnp.NPY_ORDER order, cnp.dtype descr, int subok)
+
+# Shapes and strides are handed to C without a copy.
+if sizeof(cnp.npy_intp) != sizeof(int64_t):
+    raise ImportError("fastlik needs a 64-bit Python")
+
+cdef enum:
+    NOT_NUMERIC = -1
+    TINY_CALL = 4096  # elements: below this, handing the GIL over costs more than the work
+
+cdef object FLOAT32 = np.dtype(np.float32)
+cdef object FLOAT64 = np.dtype(np.float64)
+cdef int bfloat16_number = -1  # NumPy numbers it when ml_dtypes is imported
+
+
+cdef inline int dtype_of(ndarray array) noexcept:
+    """The array's `fl_dtype`, or NOT_NUMERIC. A bfloat16 array must have been through `numeric`."""
+    cdef int number = cnp.PyArray_TYPE(array), size, first
+    if number == cnp.NPY_FLOAT32:
+        return FL_FLOAT32
+    if number == cnp.NPY_FLOAT64:
+        return FL_FLOAT64
+    if cnp.PyTypeNum_ISINTEGER(number) or number == cnp.NPY_BOOL:
+        size = cnp.PyArray_ITEMSIZE(array)
+        first = FL_INT8 if cnp.PyTypeNum_ISSIGNED(number) else FL_UINT8
+        return first + (size > 1) + (size > 2) + (size > 4)
+    if number == cnp.NPY_FLOAT16:
+        return FL_FLOAT16
+    return FL_BFLOAT16 if number == bfloat16_number else NOT_NUMERIC
+
+
+cdef inline bint is_float(ndarray array) noexcept:
+    return FL_FLOAT16 <= dtype_of(array) <= FL_FLOAT64
+
+
+cdef inline fl_dtype computing_type_of(ndarray array) noexcept:
+    return FL_FLOAT32 if dtype_of(array) <= FL_FLOAT32 else FL_FLOAT64
+
+
+cdef inline object numpy_dtype(fl_dtype computing_type):
+    return FLOAT32 if computing_type == FL_FLOAT32 else FLOAT64
+
+
+cdef inline tuple shape_of(ndarray array):
+    return (<object>array).shape
+
+
+cdef inline ndarray numeric(value, str name):
+    """`value` as an array of a type that the kernels read, in the caller's memory if possible."""
+    global bfloat16_number
+    cdef ndarray array = value if cnp.PyArray_CheckExact(value) else _inputs.to_array(value, name)
+    if dtype_of(array) == NOT_NUMERIC:
+        if array.dtype.name != "bfloat16":
+            kind = "longdouble" if array.dtype.char == "g" else array.dtype
+            raise TypeError(
+                f"{name} has dtype {kind}: pass booleans, integers or real floats of up to 64 bits"
+            )
+        bfloat16_number = cnp.PyArray_TYPE(array)
+    return array
+
+
+cdef inline bint is_native(ndarray array) noexcept:
+    return cnp.PyArray_ISBEHAVED_RO(array)
+
+
+cdef inline ndarray native(ndarray array):
+    """The array, or a copy if it is misaligned or byte-swapped."""
+    if array is None or is_native(array):
+        return array
+    return array.astype(array.dtype.newbyteorder("="))
+
+
+cdef inline fl_array c_array(ndarray array, const int64_t *strides=NULL) noexcept:
+    """A native array, with its own strides unless others are given."""
+    cdef fl_array result
+    result.data = cnp.PyArray_DATA(array)
+    result.strides = strides if strides else <const int64_t *>cnp.PyArray_STRIDES(array)
+    result.dtype = <fl_dtype>dtype_of(array)
+    return result
+
+
+cdef inline bint has_shape(ndarray array, int rank, const cnp.npy_intp *shape) noexcept:
+    cdef int i
+    if array.ndim != rank:
+        return False
+    for i in range(rank):
+        if array.shape[i] != shape[i]:
+            return False
+    return True
+
+
+cdef inline bint broadcast(
+    ndarray array, int first_axis, int rank, const cnp.npy_intp *shape, int64_t *strides
+) noexcept:
+    """Lay the array's axes over `shape` from `first_axis` on. False if they do not fit there."""
+    cdef int i
+    if first_axis < 0 or first_axis + array.ndim > rank:
+        return False
+    for i in range(rank):
+        strides[i] = 0
+    for i in range(array.ndim):
+        if array.shape[i] != 1:
+            if array.shape[i] != shape[first_axis + i]:
+                return False
+            strides[first_axis + i] = array.strides[i]
+    return True
+
+
+cdef inline void insert_axes(
+    const int64_t *strides, uint64_t axes, int rank, int64_t *widened
+) noexcept:
+    """Give strides over the records a 0 for each class axis. The two may be the same array."""
+    cdef int i, source = 0
+    for i in range(rank):
+        source += not (axes >> i & 1)
+    for i in reversed(range(rank)):
+        if axes >> i & 1:
+            widened[i] = 0
+        else:
+            source -= 1
+            widened[i] = strides[source]
+
+
+cdef inline int axis_index(axis, int rank, str name) except -1:
+    cdef Py_ssize_t index
+    try:
+        index = axis
+    except TypeError:
+        raise TypeError(f"axis is {axis!r}: pass an integer") from None
+    except OverflowError:
+        index = rank
+    if not -rank <= index < rank:
+        raise np.exceptions.AxisError(axis, rank, name)
+    return index + rank if index < 0 else index
+
+
+cdef inline ndarray empty(int rank, const cnp.npy_intp *shape, fl_dtype computing_type):
+    cdef int number = cnp.NPY_FLOAT32 if computing_type == FL_FLOAT32 else cnp.NPY_FLOAT64
+    return cnp.PyArray_SimpleNew(rank, <cnp.npy_intp *>shape, number)
+
+
+cdef inline ndarray empty_like(ndarray array, dtype):
+    Py_INCREF(dtype)  # NumPy takes this reference
+    return PyArray_NewLikeArray(array, cnp.NPY_KEEPORDER, <cnp.dtype>dtype, 0)
+
+
+cdef inline object gradient_dtype(ndarray argument, fl_dtype computing_type):
+    return argument.descr if is_float(argument) else numpy_dtype(computing_type)
+
+
+cdef inline ndarray result_for(ndarray argument, fl_dtype computing_type, out):
+    """Where C writes a native argument's gradient: `out` if it can, or else a new array."""
+    if out is not None and is_native(<ndarray>out):
+        return <ndarray>out
+    return empty_like(argument, gradient_dtype(argument, computing_type))
+
+
+cdef inline object deliver(ndarray result, out):
+    if out is None or out is result:
+        return result
+    np.copyto(out, result)
+    return out
+
+
+cdef int check_out(out, str name, ndarray argument, fl_dtype computing_type) except -1:
+    """That `out` can receive the gradient for `argument`."""
+    if not cnp.PyArray_Check(out):
+        raise TypeError(f"{name} is a {type(out).__name__}: pass a NumPy array")
+    cdef ndarray array = numeric(out, name) if is_float(<ndarray>out) else <ndarray>out
+    if not has_shape(array, argument.ndim, argument.shape):
+        raise ValueError(f"{name} has shape {shape_of(array)}: it must be {shape_of(argument)}")
+    if dtype_of(array) != (dtype_of(argument) if is_float(argument) else computing_type):
+        wanted = gradient_dtype(argument, computing_type)
+        raise ValueError(f"{name} has dtype {array.dtype}: it must be {wanted}")
+    if not cnp.PyArray_ISWRITEABLE(array):
+        raise ValueError(f"{name} is read-only: pass a writeable array")
+    if not cnp.PyArray_ISONESEGMENT(array) and _inputs.overlaps_itself(array):
+        raise ValueError(f"{name} has elements that share memory: pass an ordinary array or slice")
+    return 0
+
+
+cdef inline (char *, char *) memory_bounds(ndarray array) noexcept:
+    cdef char *low = cnp.PyArray_BYTES(array)
+    cdef char *high = low + cnp.PyArray_ITEMSIZE(array)
+    cdef int i
+    for i in range(array.ndim):
+        if array.strides[i] < 0:
+            low += array.strides[i] * (array.shape[i] - 1)
+        else:
+            high += array.strides[i] * (array.shape[i] - 1)
+    return low, high
+
+
+cdef int check_apart(ndarray out, str out_name, ndarray other, str name) except -1:
+    if other is None:
+        return 0
+    low, high = memory_bounds(out)
+    other_low, other_high = memory_bounds(other)
+    if low < other_high and other_low < high and _inputs.share_elements(out, other):
+        raise ValueError(f"{out_name} shares memory with {name}: pass a separate array")
+    return 0
+
+
+cdef int check_out_or_in_place(out, ndarray argument, str name) except -1:
+    """As `check_out`; and `out` is either the very same view as `argument`, or apart from it."""
+    check_out(out, "out", argument, computing_type_of(argument))
+    cdef ndarray array = <ndarray>out
+    cdef bint same = array.data == argument.data and dtype_of(array) == dtype_of(argument)
+    cdef int i
+    for i in range(array.ndim):
+        same = same and (array.shape[i] == 1 or array.strides[i] == argument.strides[i])
+    return 0 if same else check_apart(array, "out", argument, name)
+
+
+cdef inline PyThreadState *release_gil_unless_tiny(int64_t elements) noexcept:
+    return NULL if elements < TINY_CALL else PyEval_SaveThread()
+
+
+cdef inline void retake_gil(PyThreadState *state) noexcept:
+    if state:
+        PyEval_RestoreThread(state)

@@ -1,0 +1,13 @@
+# cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True
+# cython: embedsignature=False, auto_pickle=False
+"""The one extension that holds fastlik's C. Each included file binds one part of it."""
+
+include "_bindings/declarations.pxi"
+include "_bindings/arrays.pxi"
+include "_bindings/batch.pxi"
+include "_bindings/runtime.pxi"
+include "_bindings/categorical.pxi"
+include "_bindings/normalize.pxi"
+include "_bindings/elementwise.pxi"
+include "_bindings/gaussian.pxi"
+include "_bindings/blas.pxi"

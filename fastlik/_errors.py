@@ -1,0 +1,90 @@
+"""Messages for bad values. A kernel reports only what kind it met; here the first one is found."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+
+def _first(name: str, values: Array, bad: Array) -> str:
+    """`name[position] is value`, for the first flag in `bad`, to which `values` broadcasts."""
+    flagged = np.unravel_index(np.argmax(bad), np.shape(bad))[np.ndim(bad) - values.ndim :]
+    position = tuple(int(i) if n > 1 else 0 for i, n in zip(flagged, values.shape, strict=True))
+    index = f"[{', '.join(map(str, position))}]" if position else ""
+    return f"{name}{index} is {values[position]!s}"
+
+
+def _counted(sample_weight: Array | None, shape: tuple[int, ...]) -> Array:
+    """Which records of a loss of this shape have a weight."""
+    weight = np.ones(()) if sample_weight is None else sample_weight
+    return np.broadcast_to(
+        (weight != 0).reshape(weight.shape + (1,) * (len(shape) - weight.ndim)), shape
+    )
+
+
+def bad_sample_weight(sample_weight: Array) -> ValueError:
+    infinite = ~np.isfinite(sample_weight)
+    if infinite.any():
+        found = _first("sample_weight", sample_weight, infinite)
+        return ValueError(f"{found}: weights must be finite; use 0 to skip a record")
+    found = _first("sample_weight", sample_weight, sample_weight < 0)
+    return ValueError(f'{found}: a mean takes no negative weights; use reduction="sum" for those')
+
+
+def bad_class_weight(class_weight: Array, computing_type: np.dtype[Any]) -> ValueError:
+    wide = class_weight.astype(np.float64)
+    found = _first(
+        "class_weight", class_weight, ~((wide >= 0) & (wide <= np.finfo(computing_type).max))
+    )
+    return ValueError(f"{found}: class weights must be at least 0, and finite in {computing_type}")
+
+
+def bad_label(
+    labels: Array, classes: int, ignore_index: int | None, sample_weight: Array | None
+) -> ValueError:
+    wide = labels.astype(np.float64)
+    valid = (wide >= 0) & (wide < classes) & (wide == np.floor(wide))
+    if ignore_index is not None:
+        valid |= (
+            labels.astype(object) == ignore_index
+            if labels.dtype.kind in "iu"
+            else wide == ignore_index
+        )
+    found = _first("target", labels, ~valid & _counted(sample_weight, labels.shape))
+    skip = "set ignore_index" if ignore_index is None else f"label it {ignore_index} (ignore_index)"
+    return ValueError(
+        f"{found}, but with {classes} classes a label is a whole number in 0..{classes - 1}: "
+        f"renumber the labels, or to skip a record {skip}"
+    )
+
+
+def bad_target_row(
+    rows: Array, axis: int, sample_weight: Array | None, computing_type: np.dtype[Any]
+) -> ValueError:
+    counted = np.expand_dims(
+        _counted(sample_weight, rows.shape[:axis] + rows.shape[axis + 1 :]), axis
+    )
+    wide = rows.astype(np.float64)
+    found = _first("target", rows, ((wide < 0) | (wide > np.finfo(computing_type).max)) & counted)
+    return ValueError(
+        f"{found}, but a target with the logits' shape holds probabilities or counts: "
+        f"make each at least 0, and finite in {computing_type}"
+    )
+
+
+def bad_scale(
+    name: str,
+    scale: Array,
+    shape: tuple[int, ...],
+    sample_weight: Array | None,
+    computing_type: np.dtype[Any],
+) -> ValueError:
+    with np.errstate(all="ignore"):
+        not_positive = scale.astype(computing_type) <= 0
+    found = _first(name, scale, not_positive & _counted(sample_weight, shape))
+    return ValueError(
+        f"{found}, but it must be positive in {computing_type}: "
+        f"for an unconstrained network output, pass log_{name} instead"
+    )

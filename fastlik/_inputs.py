@@ -1,0 +1,54 @@
+"""Turning what users hold into arrays. The bindings come here for all but a plain ndarray."""
+
+import sys
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+def to_array(value: Any, name: str) -> NDArray[Any]:
+    """`value` as an ndarray of any dtype, sharing its memory where NumPy can."""
+    if "numpy.ma" in sys.modules and isinstance(value, np.ma.MaskedArray):
+        raise TypeError(
+            f"{name} is a masked array, whose mask would be lost: fill it, and give the masked "
+            "records a sample_weight of 0 (or masked classes a logit of -inf)"
+        )
+    if hasattr(type(value), "nnz"):
+        raise TypeError(f"{name} is a sparse array: make it dense, as with .toarray()")
+    try:
+        array = np.asarray(value)
+    except (TypeError, RuntimeError) as error:
+        raise TypeError(
+            f"NumPy cannot read {name} ({error}): for PyTorch tensors, use fastlik.torch"
+        ) from error
+    except ValueError as error:
+        raise ValueError(f"{name} is not a rectangular array: {error}") from error
+    if array.dtype == object and _has_numeric_columns(value):
+        return np.asarray(value.to_numpy(dtype=np.float64, na_value=np.nan))
+    return array
+
+
+def _has_numeric_columns(value: Any) -> bool:
+    """pandas gives objects for nullable columns, and for booleans beside numbers."""
+    if not hasattr(value, "iloc"):
+        return False
+    dtypes = value.dtypes if value.ndim == 2 else [value.dtype]
+    return all(dtype.kind in "biuf" for dtype in dtypes)
+
+
+def share_elements(a: NDArray[Any], b: NDArray[Any]) -> bool:
+    """Exact, unless the strides are so odd that it would be slow to tell; then true."""
+    try:
+        return bool(np.shares_memory(a, b, 100_000))  # type: ignore[arg-type, misc, unused-ignore]
+    except np.exceptions.TooHardError:
+        return True
+
+
+def overlaps_itself(array: NDArray[Any]) -> bool:
+    span = array.itemsize
+    for stride, size in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
+        if size > 1 and stride < span:
+            return True
+        span += stride * (size - 1)
+    return False

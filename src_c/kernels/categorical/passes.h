@@ -1,0 +1,213 @@
+/* The passes over a block's elements. In them x is a logit, m its record's largest, t the target
+ * and w the class weight. */
+#ifndef FL_CATEGORICAL_PASSES_H
+#define FL_CATEGORICAL_PASSES_H
+
+#include "kernels/categorical/block.h"
+#include "simd/accumulate.h"
+#include "simd/exp.h"
+
+typedef real record_values[MAX_RECORDS];
+
+/* What the passes find for each record. */
+enum {
+    MAX,  /* m; no less than -REAL_MAX, so that a masked class has x - m = -inf */
+    REST, /* sum of exp(x - m), less one largest term: this keeps a small loss's digits */
+    LABEL_LOGIT,
+    MASS,          /* sum of t */
+    WEIGHTED_MASS, /* sum of w t */
+    TARGET_GAP,    /* sum of w t (m - x) */
+    UNIFORM_GAP,   /* sum of w (m - x) / K */
+    BAD_ENTRIES,   /* not 0 if some t is negative or infinite */
+    SUM_COUNT,
+};
+
+typedef struct {
+    FL_ALIGNED record_values of[SUM_COUNT];
+    FL_ALIGNED strip_vectors spare[SUM_COUNT - MASS];
+} record_sums;
+
+#define EACH_STRIP(s, b) for (int s = 0; s < (b).strip_count; s++)
+#define STRIP(strips, s) ((strips).data + (s) * (strips).pitch)
+
+FL_NOINLINE void find_max(const block *b, record_sums *sums) {
+    const int64_t length = b->strip_length;
+    real *found = collecting_point(b, sums->of[MAX], sums->spare[0]);
+    EACH_STRIP(s, *b) {
+        const real *x = STRIP(b->logits, s);
+        vreal max = v_splat(-REAL_MAX);
+        int64_t done = 0;
+        for (; done + 4 * LANES <= length; done += 4 * LANES) {
+            vreal first = v_max(v_load(x + done), v_load(x + done + LANES));
+            vreal second = v_max(v_load(x + done + 2 * LANES), v_load(x + done + 3 * LANES));
+            max = v_max(v_max(first, second), max);
+        }
+        EACH_VECTOR(at, count, length - done,
+                    max = v_max(v_fill_rest(v_load_first(x + done + at, count), count, max), max));
+        v_store(found + s * LANES, max);
+    }
+    collect(b, sums->of[MAX], sums->spare[0], FOLD_MAX);
+}
+
+FL_INLINE void exponentiate(const block *b, const real *max, const strips *exps,
+                            record_sums *sums) {
+    const int64_t length = b->strip_length;
+    real *below_found = collecting_point(b, sums->of[REST], sums->spare[0]);
+    FL_ALIGNED record_values ties_of;
+    real *ties_found = collecting_point(b, ties_of, sums->spare[1]);
+    prefetcher next_logits = start_prefetch(b, LOGITS), next_out = start_prefetch(b, OUT);
+    EACH_STRIP(s, *b) {
+        const real *logits = STRIP(b->logits, s);
+        real *kept = exps ? STRIP(*exps, s) : NULL;
+        vreal m = spread(b, max, s), ties = V_ZERO;
+        lane_sum below = {0};
+        prefetch_next_strip(&next_logits);
+        prefetch_next_strip(&next_out);
+        EACH_VECTOR_IN_CHUNKS(at, count, length, LANE_SUM_CHUNK, lane_sum_settle(&below), {
+            prefetch_next_vector(&next_logits);
+            if (exps) prefetch_next_vector(&next_out);
+            vreal x = v_fill_rest(v_load_first(logits + at, count), count, v_splat(-INFINITY));
+            vreal e = v_exp_nonpositive(x - m);
+            if (exps) v_store_first(kept + at, e, count);
+            vmask largest = v_equal(x, m);
+            below.recent += v_drop(largest, e);
+            ties = v_add_where(largest, ties, v_splat(1));
+        });
+        v_store(below_found + s * LANES, lane_sum_value(below));
+        v_store(ties_found + s * LANES, ties);
+    }
+    collect(b, sums->of[REST], sums->spare[0], FOLD_SUM);
+    collect(b, ties_of, sums->spare[1], FOLD_SUM);
+    for (int r = 0; r < b->records; r += LANES)
+        v_store(sums->of[REST] + r, v_load(sums->of[REST] + r) + (v_load(ties_of + r) - 1));
+}
+
+FL_NOINLINE void sum_exps(const block *b, record_sums *sums) {
+    exponentiate(b, sums->of[MAX], NULL, sums);
+}
+
+FL_NOINLINE void sum_and_keep_exps(const block *b, const real *max, strips exps,
+                                   record_sums *sums) {
+    exponentiate(b, max, &exps, sums);
+}
+
+FL_NOINLINE void sum_target_rows(const block *b, record_sums *sums) {
+    const int64_t length = b->strip_length;
+    static const int kinds[] = {MASS, WEIGHTED_MASS, TARGET_GAP, BAD_ENTRIES};
+    prefetcher next_rows = start_prefetch(b, ROWS);
+    EACH_STRIP(s, *b) {
+        const real *logits = STRIP(b->logits, s), *row = STRIP(b->rows, s);
+        vreal m = spread(b, sums->of[MAX], s);
+        lane_sum mass = {0}, weighted = {0}, gap = {0};
+        vmask bad = v_first_lanes(0);
+        prefetch_next_strip(&next_rows);
+        EACH_VECTOR_IN_CHUNKS(
+            at, count, length, LANE_SUM_CHUNK,
+            (lane_sum_settle(&mass), lane_sum_settle(&weighted), lane_sum_settle(&gap)), {
+                prefetch_next_vector(&next_rows);
+                vreal t = v_load_first(row + at, count), wt = class_weights_at(b, at, count) * t;
+                bad |= v_less(t, V_ZERO) | v_equal(t, v_splat(INFINITY));
+                mass.recent += t;
+                weighted.recent += wt;
+                gap.recent += v_times_unless_zero(wt, m - v_load_first(logits + at, count));
+            });
+        const vreal found[] = {lane_sum_value(mass), lane_sum_value(weighted), lane_sum_value(gap),
+                               v_keep(bad, v_splat(1))};
+        FL_UNROLL
+        for (int i = 0; i < 4; i++)
+            v_store(collecting_point(b, sums->of[kinds[i]], sums->spare[i]) + s * LANES, found[i]);
+    }
+    for (int i = 0; i < 4; i++) collect(b, sums->of[kinds[i]], sums->spare[i], FOLD_SUM);
+}
+
+FL_NOINLINE void sum_uniform_gaps(const block *b, record_sums *sums) {
+    const int64_t length = b->strip_length;
+    /* Applied to each term: logits masked by -REAL_MAX would overflow a plain sum. */
+    const real share = 1 / (real)b->plan->classes.elements;
+    real *found = collecting_point(b, sums->of[UNIFORM_GAP], sums->spare[0]);
+    EACH_STRIP(s, *b) {
+        const real *logits = STRIP(b->logits, s);
+        vreal m = spread(b, sums->of[MAX], s);
+        lane_sum gap = {0};
+        EACH_VECTOR_IN_CHUNKS(at, count, length, LANE_SUM_CHUNK, lane_sum_settle(&gap), {
+            vreal w = class_weights_at(b, at, count);
+            gap.recent += v_keep(v_nonzero(w), w * share * (m - v_load_first(logits + at, count)));
+        });
+        v_store(found + s * LANES, lane_sum_value(gap));
+    }
+    collect(b, sums->of[UNIFORM_GAP], sums->spare[0], FOLD_SUM);
+}
+
+/* What the last pass needs for each record. With S = 1 + REST, q the smoothed target and
+ * A = sum of w q, a class's gradient is scale (A exp(x - m) / S - w q). */
+typedef struct {
+    FL_ALIGNED record_values scale; /* 0 for a skipped record */
+    record_values total;            /* A */
+    record_values share;            /* A / S */
+    record_values others_share;     /* A REST / S */
+    record_values uniform;          /* the part of each q that smoothing adds */
+    record_values label_gradient;
+    record_values log_sum; /* log S */
+} record_factors;
+
+typedef enum { ONE_HOT, SMOOTHED, GIVEN_ROWS } target_form;
+
+/* `rebase`, if given, takes the exps from their segment's maximum to the record's. A label's own
+ * element is not right yet after this. */
+FL_INLINE void write_gradient_for(target_form form, const block *b, strips exps, const real *rebase,
+                                  const record_factors *f, strips out) {
+    const int64_t length = b->strip_length;
+    const real unsmoothed = form == GIVEN_ROWS ? (real)(1 - b->plan->loss->label_smoothing) : 1;
+    EACH_STRIP(s, *b) {
+        const real *kept = STRIP(exps, s), *row = form == GIVEN_ROWS ? STRIP(b->rows, s) : NULL;
+        real *gradient = STRIP(out, s);
+        vreal to_record = rebase ? spread(b, rebase, s) : v_splat(1);
+        vreal scale = spread(b, f->scale, s), share = spread(b, f->share, s) * to_record;
+        vreal uniform = form == ONE_HOT ? V_ZERO : spread(b, f->uniform, s);
+        vreal total = form == GIVEN_ROWS ? spread(b, f->total, s) : V_ZERO;
+        vreal others_share = form == GIVEN_ROWS ? spread(b, f->others_share, s) : V_ZERO;
+        vreal largest_exp = v_select(v_equal(to_record, v_splat(1)), to_record, v_splat(NAN));
+        vmask live = v_nonzero(scale);
+        EACH_VECTOR(at, count, length, {
+            vreal e = v_load_first(kept + at, count), g;
+            if (form == ONE_HOT) {
+                g = e * (share * scale);
+            } else if (form == SMOOTHED) {
+                g = (e * share - class_weights_at(b, at, count) * uniform) * scale;
+            } else {
+                vreal wq = class_weights_at(b, at, count) *
+                           (unsmoothed * v_load_first(row + at, count) + uniform);
+                /* 1 / S = 1 - REST / S, which gives a one-hot row its label's accuracy. */
+                vmask largest = v_equal(e, largest_exp);
+                g = v_select(largest, (total - wq) - others_share, e * share - wq) * scale;
+            }
+            v_store_first(gradient + at, v_keep(live, g), count);
+        });
+    }
+}
+
+FL_NOINLINE void write_gradient(const block *b, strips exps, const real *rebase,
+                                const record_factors *f, strips out) {
+    const fl_cross_entropy_problem *loss = b->plan->loss;
+    if (loss && loss->target_is_rows)
+        write_gradient_for(GIVEN_ROWS, b, exps, rebase, f, out);
+    else if (loss && loss->label_smoothing != 0)
+        write_gradient_for(SMOOTHED, b, exps, rebase, f, out);
+    else
+        write_gradient_for(ONE_HOT, b, exps, rebase, f, out);
+}
+
+FL_NOINLINE void write_log_softmax(const block *b, const real *max, const record_factors *f,
+                                   strips out) {
+    const int64_t length = b->strip_length;
+    EACH_STRIP(s, *b) {
+        const real *logits = STRIP(b->logits, s);
+        real *result = STRIP(out, s);
+        vreal m = spread(b, max, s), log_sum = spread(b, f->log_sum, s);
+        EACH_VECTOR(
+            at, count, length,
+            v_store_first(result + at, (v_load_first(logits + at, count) - m) - log_sum, count));
+    }
+}
+
+#endif

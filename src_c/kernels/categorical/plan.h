@@ -1,0 +1,118 @@
+/* How a Categorical problem is cut up.
+ *
+ * Records are taken in tiles, and classes in segments; most problems have a single segment. One
+ * tile by one segment is a block, which fits in cache. Lanes run along a record's classes when
+ * those are many and adjacent, and otherwise across records. */
+#ifndef FL_CATEGORICAL_PLAN_H
+#define FL_CATEGORICAL_PLAN_H
+
+#include <stdlib.h>
+
+#include "runtime/grid.h"
+#include "simd/simd.h"
+
+#define IN_REALS(bytes) ((int64_t)((bytes) / sizeof(real)))
+#define MAX_RECORDS 256      /* in a tile */
+#define MAX_RECORDS_ALONG 64 /* in a tile whose lanes run along classes */
+#define BUFFER_ELEMENTS IN_REALS(256 << 10)
+#define L1_BLOCK IN_REALS(16 << 10)
+#define DIRECT_SEGMENT IN_REALS(64 << 10)
+#define COLUMN_RUN IN_REALS(512) /* the shortest piece of a column that memory delivers well */
+#define FEW_CLASSES (2 * LANES > 16 ? 2 * LANES : 16)
+
+enum {
+    /* one value per record and class */
+    LOGITS,
+    ROWS,
+    OUT,
+    MATRIX_OPERANDS,
+    /* one value per record */
+    LABELS = MATRIX_OPERANDS,
+    WEIGHTS,
+    RESULTS,
+    OPERAND_COUNT,
+};
+
+typedef enum { LOSS, TOTAL_WEIGHT, SOFTMAX, LOG_SOFTMAX, LOGSUMEXP } categorical_goal;
+
+/* In bytes: from a block to the next, from a strip to the next, and from a vector to the next. */
+typedef struct {
+    int64_t block, strip, vector;
+} prefetch_steps;
+
+typedef struct {
+    categorical_goal goal;
+    fl_array operand[OPERAND_COUNT];
+    const fl_cross_entropy_problem *loss; /* NULL for the normalizers */
+    double mean_class_weight;
+    double gradient_factor;
+    bool assumes_no_skips; /* gradient_factor is a guess, which holds if every record counts once */
+
+    bool across;
+    bool by_record[MATRIX_OPERANDS]; /* a record's classes are closer than a class's records */
+    bool out_holds_exps;             /* between the two visits to a segment */
+    prefetch_steps prefetch[MATRIX_OPERANDS];
+    real *segment_sums; /* if NULL, each thread's scratch has room for them */
+    fl_grid records, classes;
+} categorical_plan;
+
+static inline bool lies_by_record(const categorical_plan *plan, int operand) {
+    int64_t class_stride = llabs(plan->classes.axis[0].stride[operand]);
+    int64_t record_stride = llabs(plan->records.axis[0].stride[operand]);
+    return plan->classes.elements > 1 && (record_stride == 0 || class_stride < record_stride);
+}
+
+static inline bool lanes_run_across(const categorical_plan *plan) {
+    if (plan->records.elements <= LANES / 4) return false;
+    if (plan->classes.elements <= FEW_CLASSES) return true;
+    return !plan->by_record[LOGITS] && plan->records.axis[0].size >= LANES / 2;
+}
+
+static inline void cut_into_blocks(categorical_plan *plan) {
+    fl_grid *records = &plan->records, *classes = &plan->classes;
+    int64_t fewest_records = plan->across ? LANES : 1;
+    if (!plan->by_record[LOGITS])
+        fewest_records = plan->across ? COLUMN_RUN : fl_min(records->axis[0].size, LANES);
+    int64_t most_records = plan->across ? MAX_RECORDS : MAX_RECORDS_ALONG;
+    if (!plan->operand[LOGITS].data)
+        most_records = MAX_RECORDS;
+    else if (fl_min(most_records, records->elements) * classes->elements > L1_BLOCK)
+        most_records = fl_max(L1_BLOCK / classes->elements, fewest_records);
+    fl_grid_cut(records, most_records, 0);
+
+    plan->out_holds_exps = !plan->across && plan->operand[OUT].data && classes->rank == 1 &&
+                           records->tile_elements == 1 && plan->operand[OUT].dtype == REAL_DTYPE &&
+                           classes->axis[0].stride[OUT] == sizeof(real);
+    /* A second visit to a segment takes its exps again unless `out` held them, so it pays to keep
+     * records whole, if there are enough of them for the threads. */
+    bool keep_whole = plan->operand[OUT].data && !plan->out_holds_exps && records->tile_count >= 8;
+    int64_t block = plan->across || keep_whole ? BUFFER_ELEMENTS : DIRECT_SEGMENT;
+    int64_t height =
+        plan->across ? round_up_to_lanes(records->tile_elements) : records->tile_elements;
+    fl_grid_cut(classes, height * classes->elements <= block ? block : block / height, 0);
+}
+
+static inline prefetch_steps plan_prefetch(const categorical_plan *plan, int operand) {
+    const fl_grid *advancing = plan->classes.tile_count > 1 ? &plan->classes : &plan->records;
+    int64_t block = fl_grid_tile_stride(advancing, operand);
+    int64_t record = plan->records.axis[0].stride[operand];
+    int64_t class_ = plan->classes.axis[0].stride[operand];
+    if (!plan->across) return (prefetch_steps){block, record, LANES * class_};
+    return (prefetch_steps){block, LANES * record,
+                            plan->by_record[operand] ? LANES * class_ : class_};
+}
+
+/* Needs the operands. False if there are no records. */
+static inline bool plan_blocks(categorical_plan *plan, int rank, const int64_t *shape,
+                               uint64_t class_axes) {
+    fl_grid_init(&plan->records, rank, shape, ~class_axes, plan->operand, OPERAND_COUNT);
+    fl_grid_init(&plan->classes, rank, shape, class_axes, plan->operand, MATRIX_OPERANDS);
+    if (plan->records.elements == 0) return false;
+    for (int k = 0; k < MATRIX_OPERANDS; k++) plan->by_record[k] = lies_by_record(plan, k);
+    plan->across = lanes_run_across(plan);
+    cut_into_blocks(plan);
+    for (int k = 0; k < MATRIX_OPERANDS; k++) plan->prefetch[k] = plan_prefetch(plan, k);
+    return true;
+}
+
+#endif

@@ -1,0 +1,216 @@
+/* The work that is done once per record, for a tile of them at a time.
+ *
+ * With t the target row, s the smoothing and w the class weights, q = (1 - s) t + s sum(t) / K, and
+ *
+ *   loss = -sum w q log p = sum w q (m - x) + A log S,    A = sum w q,  S = sum exp(x - m).
+ *
+ * Every term is at least 0, so nothing cancels. */
+#ifndef FL_CATEGORICAL_RECORDS_H
+#define FL_CATEGORICAL_RECORDS_H
+
+#include "kernels/categorical/passes.h"
+#include "kernels/sums.h"
+#include "kernels/weights.h"
+#include "simd/log.h"
+
+typedef struct {
+    fl_tile tile;
+    int count;
+    FL_ALIGNED double weight[MAX_RECORDS]; /* the sample weight, or 0 for a skipped record */
+    int64_t label[MAX_RECORDS];            /* 0 for a skipped record */
+    double wide[MAX_RECORDS];              /* passing values */
+    record_values result;                  /* the loss before its weight, or logsumexp */
+    record_factors factors;
+    record_sums sums;
+} record_tile;
+
+static inline void box_of_records(fl_box *box, const categorical_plan *plan, const record_tile *t,
+                                  int operand) {
+    fl_box_init(box, plan->operand, &plan->records, &t->tile, operand);
+}
+
+static inline fl_status read_weights(const categorical_plan *plan, record_tile *t) {
+    if (!plan->operand[WEIGHTS].data) {
+        for (int r = 0; r < t->count; r++) t->weight[r] = 1;
+        return FL_OK;
+    }
+    fl_box box;
+    box_of_records(&box, plan, t, WEIGHTS);
+    load_box_as_double(&box, t->weight);
+    bool valid = double_weights_are_valid(t->weight, t->count, !plan->loss->batch.mean);
+    return valid ? FL_OK : FL_BAD_SAMPLE_WEIGHT;
+}
+
+/* The labels as int64, where they lie or in `buffer`. A float that is no int64 becomes `invalid`.
+ */
+static inline const int64_t *view_labels(fl_box *box, int64_t invalid, double *wide,
+                                         int64_t *restrict buffer) {
+    bool is_64_bit = box->dtype == FL_INT64 || box->dtype == FL_UINT64;
+    if (is_64_bit) {
+        if (fl_box_is_packed(box, box->dtype)) return (const int64_t *)box->data;
+        box->dtype = FL_FLOAT64; /* moved as bits: float64 holds every other type exactly */
+    }
+    load_box_as_double(box, wide);
+    if (is_64_bit) return memcpy(buffer, wide, (size_t)box->elements * sizeof(int64_t));
+    for (int64_t r = 0; r < box->elements; r++) {
+        int64_t whole = (int64_t)(fabs(wide[r]) < 0x1p63 ? wide[r] : 0);
+        buffer[r] = (double)whole == wide[r] ? whole : invalid;
+    }
+    return buffer;
+}
+
+static inline fl_status read_labels(const categorical_plan *plan, record_tile *t) {
+    const int64_t ignored = plan->loss->ignore_index, ignores = plan->loss->ignores_label;
+    const int64_t classes = plan->classes.elements;
+    const int count = t->count;
+    FL_ALIGNED int64_t buffer[MAX_RECORDS];
+    fl_box box;
+    box_of_records(&box, plan, t, LABELS);
+    const int64_t *restrict given = view_labels(&box, ignored == -1 ? -2 : -1, t->wide, buffer);
+
+    int64_t any_invalid = 0;
+    for (int r = 0; r < count; r++) {
+        int64_t label = given[r];
+        double weight = (ignores & (label == ignored)) ? 0 : t->weight[r];
+        label = weight == 0 ? 0 : label;
+        any_invalid |= label | (int64_t)((uint64_t)classes - 1 - (uint64_t)label); /* sign bit */
+        t->weight[r] = weight;
+        t->label[r] = label;
+    }
+    if (any_invalid < 0) return FL_BAD_LABEL;
+
+    const real *class_weight = plan->loss->class_weight;
+    for (int r = 0; class_weight && r < count; r++)
+        t->sums.of[WEIGHTED_MASS][r] = class_weight[t->label[r]];
+    return FL_OK;
+}
+
+/* After the sums over target rows: refuses bad rows, and skips empty ones. */
+static inline fl_status check_rows(const categorical_plan *plan, record_tile *t) {
+    if (plan->loss->rows_are_normalized) return FL_OK;
+    int any_invalid = 0;
+    for (int r = 0; r < t->count; r++) {
+        any_invalid |= (t->weight[r] != 0) & (t->sums.of[BAD_ENTRIES][r] != 0);
+        t->weight[r] = t->sums.of[MASS][r] == 0 ? 0 : t->weight[r];
+    }
+    return any_invalid ? FL_BAD_TARGET : FL_OK;
+}
+
+/* The tile's part of the mean's denominator. */
+static inline double weight_in_mean(const categorical_plan *plan, record_tile *t) {
+    const fl_cross_entropy_problem *loss = plan->loss;
+    bool rows = loss->target_is_rows;
+    if (!loss->class_weight || (rows && loss->rows_are_normalized))
+        return sum_doubles(t->weight, t->count);
+    for (int r = 0; r < t->count; r++) {
+        double average = t->sums.of[WEIGHTED_MASS][r];
+        if (rows) average /= t->sums.of[MASS][r];
+        /* A NaN in one row must not reach the other rows' gradients. */
+        t->wide[r] = t->weight[r] * (isfinite(average) ? average : plan->mean_class_weight);
+    }
+    return sum_doubles(t->wide, t->count);
+}
+
+#define EACH_LABEL_IN(b, t, r, k, statement)                                                       \
+    for (int r = 0, count_ = (b)->records; r < count_; r++) {                                      \
+        int64_t k = (t)->label[r] - (b)->class_tile.start;                                         \
+        if ((uint64_t)k < (uint64_t)(b)->classes) statement;                                       \
+    }
+
+/* Leaves alone the records whose label is in another segment. */
+FL_NOINLINE void pick_label_logits(const block *restrict b, const record_tile *restrict t,
+                                   real *restrict picked) {
+    EACH_LABEL_IN(b, t, r, k, picked[r] = *element_of(b, b->logits, (unsigned)r, k));
+}
+
+FL_NOINLINE void write_label_gradients(const block *restrict b, const record_tile *restrict t,
+                                       strips out) {
+    EACH_LABEL_IN(b, t, r, k, *element_of(b, out, (unsigned)r, k) = t->factors.label_gradient[r]);
+}
+
+/* REST, or NaN for a record that holds +inf or only -inf. */
+FL_INLINE vreal rest_if_defined(const record_sums *sums, int r) {
+    vreal rest = v_load(sums->of[REST] + r);
+    vmask undefined = v_less(rest, V_ZERO) | v_equal(v_load(sums->of[MAX] + r), v_splat(INFINITY));
+    return v_select(undefined, v_splat(NAN), rest);
+}
+
+static inline void finish_normalizer(const categorical_plan *plan, record_tile *t) {
+    for (int r = 0; r < t->count; r += LANES) {
+        if (plan->goal == SOFTMAX) {
+            v_store(t->factors.scale + r, v_splat(1));
+            v_store(t->factors.share + r, 1 / (1 + rest_if_defined(&t->sums, r)));
+        } else if (plan->goal == LOG_SOFTMAX) {
+            v_store(t->factors.log_sum + r, v_log1p(rest_if_defined(&t->sums, r)));
+        } else {
+            vreal rest = v_load(t->sums.of[REST] + r);
+            vreal total = v_load(t->sums.of[MAX] + r) + v_log1p(rest);
+            v_store(t->result + r, v_select(v_less(rest, V_ZERO), v_splat(-INFINITY), total));
+        }
+    }
+    if (plan->goal != LOGSUMEXP) return;
+    fl_box box;
+    box_of_records(&box, plan, t, RESULTS);
+    store_box(&box, t->result);
+}
+
+FL_INLINE void finish_loss_vector(const categorical_plan *plan, record_tile *t, int r, bool rows,
+                                  bool smooths) {
+    const fl_cross_entropy_problem *problem = plan->loss;
+    const record_sums *sums = &t->sums;
+    const vreal one = v_splat(1), unsmoothed = v_splat((real)(1 - problem->label_smoothing));
+
+    vreal rest = rest_if_defined(sums, r);
+    vreal weighted_mass = rows || problem->class_weight ? v_load(sums->of[WEIGHTED_MASS] + r) : one;
+    vreal label_gap = rows ? V_ZERO : v_load(sums->of[MAX] + r) - v_load(sums->of[LABEL_LOGIT] + r);
+    vreal gap =
+        rows ? v_load(sums->of[TARGET_GAP] + r) : v_times_unless_zero(weighted_mass, label_gap);
+    vreal total = weighted_mass, uniform = V_ZERO, uniform_total = V_ZERO;
+    if (smooths) {
+        vreal mass = rows && !problem->rows_are_normalized ? v_load(sums->of[MASS] + r) : one;
+        vreal smoothed_mass = (real)problem->label_smoothing * mass;
+        gap = v_times_unless_zero(unsmoothed, gap) +
+              smoothed_mass * v_load(sums->of[UNIFORM_GAP] + r);
+        uniform = smoothed_mass / (real)plan->classes.elements;
+        uniform_total = smoothed_mass * (real)plan->mean_class_weight;
+        total = unsmoothed * weighted_mass + uniform_total;
+    }
+    v_store(t->result + r, gap + total * v_log1p(rest));
+    if (!plan->operand[OUT].data) return;
+
+    record_factors *f = &t->factors;
+    vreal inverse = 1 / (1 + rest), others = rest * inverse;
+    v_store(f->share + r, total * inverse);
+    if (rows || smooths) v_store(f->uniform + r, uniform);
+    if (rows) {
+        v_store(f->total + r, total);
+        v_store(f->others_share + r, total * others);
+        return;
+    }
+    /* p - 1 cancels only when the label has the largest logit. */
+    vreal p = v_exp_nonpositive(-label_gap) * inverse;
+    vreal gradient = weighted_mass * v_select(v_equal(label_gap, V_ZERO), -others, p - 1);
+    if (smooths) gradient = unsmoothed * gradient + (uniform_total * p - weighted_mass * uniform);
+    v_store(f->label_gradient + r, v_times_unless_zero(v_load(f->scale + r), gradient));
+}
+
+/* Turns the sums into losses and gradient factors. Returns the tile's weighted loss. */
+static inline double finish_loss(const categorical_plan *plan, record_tile *t) {
+    const int count = t->count;
+    const bool rows = plan->loss->target_is_rows, smooths = plan->loss->label_smoothing != 0;
+    if (plan->operand[OUT].data)
+        narrow_weights(t->weight, plan->gradient_factor, t->factors.scale, count);
+    for (int r = 0; r < count; r += LANES) finish_loss_vector(plan, t, r, rows, smooths);
+    for (int r = 0; r < count; r++) {
+        double weighted = t->weight[r] * t->result[r];
+        t->wide[r] = t->weight[r] == 0 ? 0 : weighted;
+    }
+    if (plan->operand[RESULTS].data) {
+        fl_box box;
+        box_of_records(&box, plan, t, RESULTS);
+        store_box_from_double(&box, t->wide);
+    }
+    return sum_doubles(t->wide, count);
+}
+
+#endif

@@ -1,0 +1,341 @@
+/* The driver for elementwise likelihoods.
+ *
+ * A broadcast parameter's gradient is a sum over some axes. The tiles that feed the same sums form
+ * a group, which one thread adds up, so nothing is shared and the order is fixed. When groups are
+ * too few to occupy the threads, each is cut into parts whose sums are added afterwards. */
+#include "kernels/elementwise.h"
+
+#include <stdlib.h>
+
+#include "kernels/sums.h"
+#include "kernels/transfer.h"
+#include "kernels/weights.h"
+#include "runtime/parallel.h"
+#include "runtime/reduce.h"
+#include "runtime/scratch.h"
+
+#define BUFFERED_TILE (8192 / (int)sizeof(real)) /* several of these fit in the L1 cache */
+#define DIRECT_TILE (32768 / (int)sizeof(real))  /* when every operand is used where it lies */
+#define ENOUGH_UNITS 64
+#define MIN_TILES_PER_PART 8
+
+enum {
+    TARGET,
+    PARAMETER,
+    WEIGHT = PARAMETER + FL_MAX_PARAMETERS,
+    LOSSES,
+    GRADIENT,
+    OPERAND_COUNT = GRADIENT + FL_MAX_PARAMETERS,
+};
+_Static_assert(OPERAND_COUNT <= FL_MAX_OPERANDS, "the grid holds too few operands");
+
+typedef enum { UNWANTED, STORED, TOTALLED, GROUPED } gradient_role;
+
+typedef struct {
+    fl_array operand[OPERAND_COUNT];
+    elementwise_kernel *kernel;
+    const void *options;
+    fl_status if_invalid;
+    double weight_factor; /* a power of two that keeps the weights in real's range */
+    real gradient_factor;
+    gradient_role role[FL_MAX_PARAMETERS];
+    int64_t group_tiles, parts;
+    int64_t part_elements; /* room for one gradient of one part in `part_sums` */
+    double *part_sums;
+    fl_grid grid; /* its first_axes are those that GROUPED gradients are summed over */
+} elementwise_plan;
+
+typedef struct {
+    /* The padding keeps the buffers from sharing cache sets. */
+    FL_ALIGNED real buffer[OPERAND_COUNT][BUFFERED_TILE + 5 * 64 / sizeof(real)];
+    FL_ALIGNED double group_sums[FL_MAX_PARAMETERS][BUFFERED_TILE];
+    FL_ALIGNED double wide_weights[BUFFERED_TILE];
+    /* What each input's buffer holds. A broadcast operand is often the same in the next tile. */
+    struct {
+        const char *data;
+        int64_t elements, run;
+    } held[LOSSES];
+} workspace;
+_Static_assert(sizeof(workspace) <= FL_SCRATCH_BYTES, "the scratch block is too small");
+
+static const real *fetch(const elementwise_plan *plan, const fl_box *box, int operand,
+                         workspace *work) {
+    bool as_double = operand == WEIGHT && (plan->weight_factor != 1 ||
+                                           (box->dtype == FL_FLOAT64 && REAL_DTYPE != FL_FLOAT64));
+    if (!as_double && fl_box_is_packed(box, REAL_DTYPE)) return (const real *)box->data;
+
+    real *buffer = work->buffer[operand];
+    int64_t run = box->rank > 1 ? box->axis[0].size : -box->rank;
+    if (work->held[operand].data == box->data && work->held[operand].elements == box->elements &&
+        work->held[operand].run == run)
+        return buffer;
+    work->held[operand].data = box->data;
+    work->held[operand].elements = box->elements;
+    work->held[operand].run = run;
+    if (as_double) {
+        load_box_as_double(box, work->wide_weights);
+        narrow_weights(work->wide_weights, plan->weight_factor, buffer, box->elements);
+    } else {
+        load_box(box, buffer);
+    }
+    return buffer;
+}
+
+static bool run_tile(const elementwise_plan *plan, const fl_tile *tile, workspace *work,
+                     fl_sum *sums) {
+    elementwise_tile view = {.length = tile->elements, .gradient_factor = plan->gradient_factor};
+    real *at[OPERAND_COUNT] = {0};
+    fl_box box;
+    for (int k = 0; k < OPERAND_COUNT; k++) {
+        gradient_role role = k >= GRADIENT ? plan->role[k - GRADIENT] : STORED;
+        if (!plan->operand[k].data || role == UNWANTED || role == TOTALLED) continue;
+        fl_box_init(&box, plan->operand, &plan->grid, tile, k);
+        if (k == PARAMETER + LAST_PARAMETER && fl_box_is_uniform(&box)) {
+            view.last_is_uniform = true;
+            box.rank = 0;
+            box.elements = 1;
+        }
+        if (k < LOSSES)
+            at[k] = (real *)fetch(plan, &box, k, work);
+        else if (role == STORED && fl_box_is_packed(&box, REAL_DTYPE))
+            at[k] = (real *)box.data;
+        else
+            at[k] = work->buffer[k];
+    }
+    view.target = at[TARGET];
+    view.weight = at[WEIGHT];
+    view.losses = at[LOSSES];
+    for (int p = 0; p < FL_MAX_PARAMETERS; p++) {
+        view.parameter[p] = at[PARAMETER + p] ? at[PARAMETER + p] : at[TARGET];
+        view.gradient[p] = at[GRADIENT + p];
+        view.totals_gradient[p] = plan->role[p] == TOTALLED;
+    }
+
+    if (!plan->kernel(&view, plan->options, sums)) return false;
+
+    for (int k = LOSSES; k < OPERAND_COUNT; k++) {
+        if (at[k] != work->buffer[k]) continue;
+        if (k >= GRADIENT && plan->role[k - GRADIENT] == GROUPED) {
+            double *group_sums = work->group_sums[k - GRADIENT];
+            for (int64_t i = 0; i < tile->elements; i++) group_sums[i] += work->buffer[k][i];
+        } else {
+            fl_box_init(&box, plan->operand, &plan->grid, tile, k);
+            store_box(&box, work->buffer[k]);
+        }
+    }
+    return true;
+}
+
+static double *part_sums(const elementwise_plan *plan, int64_t unit, int p) {
+    return plan->part_sums + (unit * FL_MAX_PARAMETERS + p) * plan->part_elements;
+}
+
+static void store_sums(const elementwise_plan *plan, const fl_tile *kept, int p,
+                       const double *sums) {
+    fl_box box;
+    fl_box_init(&box, plan->operand, &plan->grid, kept, GRADIENT + p);
+    store_box_from_double(&box, sums);
+}
+
+/* A unit is one part of one group. */
+static bool run_grouped_unit(const elementwise_plan *plan, int64_t unit, workspace *work,
+                             fl_sum *sums) {
+    const fl_grid *grid = &plan->grid;
+    int64_t first = unit / plan->parts * plan->group_tiles, part = unit % plan->parts;
+    for (int p = 0; p < FL_MAX_PARAMETERS; p++)
+        if (plan->role[p] == GROUPED)
+            memset(work->group_sums[p], 0, (size_t)grid->tile_elements * sizeof(double));
+
+    fl_tile tile;
+    int64_t end = fl_part_start(plan->group_tiles, plan->parts, part + 1);
+    for (int64_t i = fl_part_start(plan->group_tiles, plan->parts, part); i < end; i++) {
+        fl_grid_locate(grid, first + i, &tile);
+        if (!run_tile(plan, &tile, work, sums)) return false;
+    }
+
+    for (int p = 0; p < FL_MAX_PARAMETERS; p++) {
+        if (plan->role[p] != GROUPED) continue;
+        fl_grid_locate(grid, first, &tile); /* every tile of the group is a prefix of this one */
+        sum_along_axes(work->group_sums[p], &tile, grid->rank, grid->first_axes);
+        if (plan->parts == 1)
+            store_sums(plan, &tile, p, work->group_sums[p]);
+        else
+            memcpy(part_sums(plan, unit, p), work->group_sums[p],
+                   (size_t)tile.elements * sizeof(double));
+    }
+    return true;
+}
+
+static fl_status run_units(const void *context, int64_t begin, int64_t end, fl_sum *sums) {
+    const elementwise_plan *plan = context;
+    workspace *work = fl_scratch();
+    for (int k = 0; k < LOSSES; k++) work->held[k].data = NULL;
+    for (int64_t unit = begin; unit < end; unit++) {
+        bool valid;
+        if (plan->grid.first_axes) {
+            valid = run_grouped_unit(plan, unit, work, sums);
+        } else {
+            fl_tile tile;
+            fl_grid_locate(&plan->grid, unit, &tile);
+            valid = run_tile(plan, &tile, work, sums);
+        }
+        if (!valid) return plan->if_invalid;
+    }
+    return FL_OK;
+}
+
+static void add_up_parts(const elementwise_plan *plan, int64_t group, int p) {
+    fl_tile kept;
+    fl_grid_locate(&plan->grid, group * plan->group_tiles, &kept);
+    for (int i = 0; i < plan->grid.rank; i++) {
+        if (!(plan->grid.first_axes >> i & 1)) continue;
+        kept.elements /= kept.extent[i];
+        kept.extent[i] = 1;
+    }
+    double *total = part_sums(plan, group * plan->parts, p);
+    for (int64_t part = 1; part < plan->parts; part++) {
+        const double *terms = part_sums(plan, group * plan->parts + part, p);
+        for (int64_t i = 0; i < kept.elements; i++) total[i] += terms[i];
+    }
+    store_sums(plan, &kept, p, total);
+}
+
+static void cut_grid(elementwise_plan *plan) {
+    fl_grid *grid = &plan->grid;
+    bool direct = grid->rank == 1 && plan->weight_factor == 1;
+    int also_along = 0;
+    for (int k = 0; k < OPERAND_COUNT && grid->elements > BUFFERED_TILE; k++) {
+        if (!plan->operand[k].data) continue;
+        int64_t stride = grid->axis[0].stride[k];
+        if (stride == 0 && (k == PARAMETER + LAST_PARAMETER || k >= GRADIENT)) continue;
+        direct = direct && plan->operand[k].dtype == REAL_DTYPE && stride == sizeof(real);
+        if (stride != 0 && !also_along && !grid->first_axes)
+            also_along = fl_grid_fastest_axis(grid, k);
+    }
+    fl_grid_cut(grid, direct ? DIRECT_TILE : BUFFERED_TILE, also_along);
+}
+
+/* Returns the number of groups. */
+static int64_t plan_groups(elementwise_plan *plan) {
+    const fl_grid *grid = &plan->grid;
+    int64_t groups = 1;
+    plan->group_tiles = plan->part_elements = plan->parts = 1;
+    for (int i = 0; i < grid->rank; i++) {
+        if (grid->first_axes >> i & 1) {
+            plan->group_tiles *= grid->axis[i].tile_count;
+        } else {
+            groups *= grid->axis[i].tile_count;
+            plan->part_elements *= grid->axis[i].tile_size;
+        }
+    }
+    if (plan->group_tiles > 1)
+        plan->parts =
+            fl_max(1, fl_min(ENOUGH_UNITS / groups, plan->group_tiles / MIN_TILES_PER_PART));
+    return groups;
+}
+
+static fl_status run_pass(elementwise_plan *plan, double *loss_sum) {
+    cut_grid(plan);
+    int64_t groups = plan_groups(plan), units = groups * plan->parts;
+    plan->part_sums = NULL;
+    if (plan->parts > 1) {
+        plan->part_sums =
+            malloc((size_t)(units * FL_MAX_PARAMETERS * plan->part_elements) * sizeof(double));
+        if (!plan->part_sums) return FL_NO_MEMORY;
+    }
+
+    double totals[FL_MAX_SUMS];
+    double nanoseconds = (double)plan->grid.elements * NANOSECONDS_PER_ELEMENT;
+    fl_status status =
+        fl_reduce(&(fl_reduction){run_units, plan, units, nanoseconds, false}, totals);
+    if (status == FL_OK) *loss_sum = totals[0];
+    for (int p = 0; p < FL_MAX_PARAMETERS && status == FL_OK; p++) {
+        if (plan->role[p] == TOTALLED) {
+            fl_box box;
+            box.data = plan->operand[GRADIENT + p].data;
+            box.dtype = plan->operand[GRADIENT + p].dtype;
+            box.rank = 0;
+            store_box_from_double(&box, &totals[1 + p]);
+        } else if (plan->role[p] == GROUPED && plan->parts > 1) {
+            for (int64_t group = 0; group < groups; group++) add_up_parts(plan, group, p);
+        }
+    }
+    if (plan->part_sums) free(plan->part_sums);
+    return status;
+}
+
+/* Gives a role to as many of the pending gradients as one pass can serve: a pass has one grouping.
+ * Returns those that are left. */
+static unsigned assign_roles(elementwise_plan *plan, unsigned pending) {
+    fl_grid *grid = &plan->grid;
+    grid->first_axes = 0;
+    for (int p = 0; p < FL_MAX_PARAMETERS; p++) {
+        plan->role[p] = UNWANTED;
+        if (!(pending >> p & 1)) continue;
+        uint64_t summed = 0;
+        for (int i = 0; i < grid->rank; i++)
+            if (grid->axis[i].stride[GRADIENT + p] == 0 && grid->axis[i].size > 1)
+                summed |= (uint64_t)1 << i;
+        if (summed == 0) {
+            plan->role[p] = STORED;
+        } else if (summed == FL_ALL_AXES >> (64 - grid->rank)) {
+            plan->role[p] = TOTALLED;
+        } else if (grid->first_axes == 0 || grid->first_axes == summed) {
+            plan->role[p] = GROUPED;
+            grid->first_axes = summed;
+        } else {
+            continue;
+        }
+        pending &= ~(1u << p);
+    }
+    return pending;
+}
+
+/* Checks the weights, and gives their total after plan->weight_factor. */
+static fl_status weigh(elementwise_plan *plan, const fl_batch *batch, double *total) {
+    plan->weight_factor = 1;
+    *total = (double)plan->grid.elements;
+    if (!batch->sample_weight.data || plan->grid.elements == 0) return FL_OK;
+    fl_status status = batch->sample_weight.dtype == FL_FLOAT64
+                           ? total_sample_weight_as_double(batch, total)
+                           : total_sample_weight(batch, total);
+    /* A mean does not depend on its weights' scale, so that scale must not overflow or underflow.
+     */
+    double typical = *total / (double)plan->grid.elements;
+    if (batch->mean && isnormal(typical) && (typical < 0x1p-16 || typical > 0x1p16)) {
+        plan->weight_factor = ldexp(1, -ilogb(typical));
+        *total *= plan->weight_factor;
+    }
+    return status;
+}
+
+fl_status run_elementwise(const fl_elementwise_problem *problem, elementwise_kernel *kernel,
+                          const void *options, fl_status if_invalid, double *loss) {
+    if (!fl_scratch()) return FL_NO_MEMORY;
+    const fl_batch *batch = &problem->batch;
+    elementwise_plan plan;
+    plan.kernel = kernel;
+    plan.options = options;
+    plan.if_invalid = if_invalid;
+    plan.operand[TARGET] = problem->target;
+    plan.operand[WEIGHT] = batch->sample_weight;
+    plan.operand[LOSSES] = batch->losses;
+    unsigned pending = 0;
+    for (int p = 0; p < FL_MAX_PARAMETERS; p++) {
+        plan.operand[PARAMETER + p] = problem->parameter[p];
+        plan.operand[GRADIENT + p] = problem->gradient[p];
+        if (problem->gradient[p].data) pending |= 1u << p;
+    }
+    fl_grid_init(&plan.grid, batch->rank, batch->shape, FL_ALL_AXES, plan.operand, OPERAND_COUNT);
+
+    double total_weight, loss_sum = 0;
+    fl_status status = weigh(&plan, batch, &total_weight);
+    plan.gradient_factor = (real)gradient_factor(batch, total_weight);
+    while (status == FL_OK && plan.grid.elements > 0) {
+        pending = assign_roles(&plan, pending);
+        status = run_pass(&plan, &loss_sum);
+        if (!pending) break;
+    }
+    *loss = reduced_loss(batch, loss_sum, total_weight);
+    return status;
+}

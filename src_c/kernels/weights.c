@@ -1,0 +1,60 @@
+#include "kernels/weights.h"
+
+#include "kernels/sums.h"
+#include "kernels/transfer.h"
+#include "runtime/reduce.h"
+#include "runtime/scratch.h"
+
+#define TILE_ELEMENTS (16384 / (int)sizeof(real))
+
+bool weights_are_valid(const real *weights, int64_t length, bool may_be_negative) {
+    vreal least = v_splat(may_be_negative ? -REAL_MAX : 0);
+    vmask invalid = v_first_lanes(0);
+    EACH_VECTOR(at, count, length, {
+        vreal weight = v_load_first(weights + at, count);
+        invalid |= v_less(weight, least) | v_not_less(weight, v_splat(INFINITY));
+    });
+    return !v_any(invalid);
+}
+
+typedef struct {
+    const fl_batch *batch;
+    fl_grid grid;
+} weight_plan;
+
+static fl_status sum_tiles(const void *context, int64_t begin, int64_t end, fl_sum *sums) {
+    const weight_plan *plan = context;
+    for (int64_t index = begin; index < end; index++) {
+        fl_tile tile;
+        fl_box box;
+        fl_grid_locate(&plan->grid, index, &tile);
+        fl_box_init(&box, &plan->batch->sample_weight, &plan->grid, &tile, 0);
+        const real *weights = view_box(&box, fl_scratch());
+        if (!weights_are_valid(weights, tile.elements, !plan->batch->mean))
+            return FL_BAD_SAMPLE_WEIGHT;
+        fl_sum_add(sums, sum_reals(weights, tile.elements));
+    }
+    return FL_OK;
+}
+
+fl_status total_sample_weight(const fl_batch *batch, double *total) {
+    uint64_t own_axes = 0;
+    double repeats = 1;
+    for (int i = 0; i < batch->rank; i++) {
+        if (batch->sample_weight.strides[i] == 0)
+            repeats *= (double)batch->shape[i];
+        else
+            own_axes |= (uint64_t)1 << i;
+    }
+    weight_plan plan;
+    plan.batch = batch;
+    fl_grid_init(&plan.grid, batch->rank, batch->shape, own_axes, &batch->sample_weight, 1);
+    fl_grid_cut(&plan.grid, TILE_ELEMENTS, 0);
+
+    double totals[FL_MAX_SUMS];
+    double nanoseconds = (double)plan.grid.elements * NANOSECONDS_PER_ELEMENT / 2;
+    fl_status status = fl_reduce(
+        &(fl_reduction){sum_tiles, &plan, plan.grid.tile_count, nanoseconds, false}, totals);
+    if (status == FL_OK) *total = totals[0] * repeats;
+    return status;
+}
