@@ -209,8 +209,9 @@ def cross_entropy_and_grad(
     loss_slack += abs(weight) * c_sum * rows.flushed_mass
     slack += np.inf if unknown_total else abs(factor) * c_sum * rows.flushed
 
+    moves = live & (factor != 0)  # a mean over no weight has no gradient, even in a NaN row
     loss, loss_slack = (np.where(live, a, 0)[..., 0] for a in (loss, loss_slack))
-    grad, slack = (np.moveaxis(np.where(live, a, 0), -1, axis) for a in (grad, slack))
+    grad, slack = (np.moveaxis(np.where(moves, a, 0), -1, axis) for a in (grad, slack))
     return (
         _reduced(loss, loss_slack, total, reduction, computing),
         _stored(grad, slack, computing, rows.dtype),
@@ -268,11 +269,13 @@ def gaussian_nll_and_grad(mean, target, *, reduction="mean", sample_weight=None,
         )
         return _stored(term, slack, computing, float_type(argument, computing), unspecified > 0)
 
+    # The spacing of a subnormal residual is more than eps times its size.
+    coarseness = np.where(residual == 0, 1, np.maximum(1, float(info.tiny) / abs(residual) / ULPS))
     constant = HALF_LOG_2PI.astype(wide) + z * z / 2
     loss, slack, unspecified = weighted(weight, constant + log_sigma, constant + abs(log_sigma))
     return (
         _reduced(loss, slack, total, reduction, computing, unspecified),
-        gradient(mean, pull, abs(pull)),
+        gradient(mean, pull, abs(pull) * coarseness),
         gradient(scale, slope * (1 - z * z), slope * (1 + z * z)),
     )
 

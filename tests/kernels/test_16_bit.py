@@ -23,7 +23,9 @@ def every_value(dtype):
 def test_every_value_is_widened_exactly(dtype, step):
     x = lay_out(every_value(dtype), steps=(step,))
     with np.errstate(invalid="ignore"):
-        assert_array_equal(fl.logsumexp(x[:, None], axis=1), x.astype(np.float32))
+        wide = x.astype(np.float32)
+        promised = ~(abs(wide) < np.finfo(np.float32).tiny)  # a subnormal result may be 0
+        assert_array_equal(fl.logsumexp(x[:, None], axis=1)[promised], wide[promised])
 
 
 @half_types
