@@ -24,13 +24,14 @@ def _counted(sample_weight: Array | None, shape: tuple[int, ...]) -> Array:
     )
 
 
-def bad_sample_weight(sample_weight: Array) -> ValueError:
-    infinite = ~np.isfinite(sample_weight)
-    if infinite.any():
-        found = _first("sample_weight", sample_weight, infinite)
-        return ValueError(f"{found}: weights must be finite; use 0 to skip a record")
-    found = _first("sample_weight", sample_weight, sample_weight < 0)
-    return ValueError(f'{found}: a mean takes no negative weights; use reduction="sum" for those')
+def bad_sample_weight(sample_weight: Array, mean: bool) -> ValueError:
+    with np.errstate(invalid="ignore"):
+        bad = ~np.isfinite(sample_weight) | (mean & (sample_weight < 0))
+    rule = 'finite, and negative only with reduction="sum" or "none"'
+    return ValueError(
+        f"{_first('sample_weight', sample_weight, bad)}: weights must be {rule}; "
+        "use 0 to skip a record"
+    )
 
 
 def bad_class_weight(class_weight: Array, computing_type: np.dtype[Any]) -> ValueError:

@@ -50,7 +50,7 @@ cdef inline int dtype_of(ndarray array) noexcept:
 
 
 cdef inline bint is_float(ndarray array) noexcept:
-    return FL_FLOAT16 <= dtype_of(array) <= FL_FLOAT64
+    return 0 <= dtype_of(array) <= <int>FL_FLOAT64
 
 
 cdef inline fl_dtype computing_type_of(ndarray array) noexcept:

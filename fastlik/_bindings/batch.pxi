@@ -69,10 +69,12 @@ cdef inline void set_losses(
     batch.losses = c_array(losses, strides.losses)
 
 
-cdef inline int check_batch_status(fl_status status, ndarray sample_weight) except -1:
+cdef inline int check_batch_status(
+    fl_status status, ndarray sample_weight, bint mean=False
+) except -1:
     """Raise for the failures that any kernel can have."""
     if status == FL_NO_MEMORY:
         raise MemoryError("fastlik could not allocate its scratch memory")
     if status == FL_BAD_SAMPLE_WEIGHT:
-        raise _errors.bad_sample_weight(sample_weight)
+        raise _errors.bad_sample_weight(sample_weight, mean)
     return 0

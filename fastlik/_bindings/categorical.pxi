@@ -81,7 +81,7 @@ cdef int raise_cross_entropy_error(
     fl_status status, const fl_cross_entropy_problem *problem,
     target, sample_weight, class_weight, ignore_index,
 ) except -1:
-    check_batch_status(status, sample_weight)
+    check_batch_status(status, sample_weight, problem.batch.mean)
     dtype = numpy_dtype(problem.batch.computing_type)
     if status == FL_BAD_CLASS_WEIGHT:
         raise _errors.bad_class_weight(class_weight, dtype)

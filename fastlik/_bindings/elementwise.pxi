@@ -71,7 +71,8 @@ cdef object run_elementwise(
     cdef ndarray sample_weight = None, losses = None, parameter, gradient
     if sample_weight_given is not None:
         sample_weight = numeric(sample_weight_given, "sample_weight")
-    cdef fl_dtype computing_type = FL_FLOAT32 if FL_FLOAT16 <= widest <= FL_FLOAT32 else FL_FLOAT64
+    cdef bint is_double = widest == NOT_NUMERIC or widest == FL_FLOAT64
+    cdef fl_dtype computing_type = FL_FLOAT64 if is_double else FL_FLOAT32
     cdef tuple outs = None
     if out is not None:
         outs = checked_outs(out, names, given, parameters, computing_type, target, sample_weight)
@@ -119,7 +120,7 @@ cdef object run_elementwise(
     cdef fl_status status = kernel(&problem, options, &total)
     retake_gil(state)
     if status != FL_OK:
-        check_batch_status(status, sample_weight)
+        check_batch_status(status, sample_weight, kind == MEAN)
         raise explain(
             names[count - 1], parameters[count - 1], shape_of(target), sample_weight,
             numpy_dtype(computing_type),

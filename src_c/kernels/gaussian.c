@@ -21,7 +21,7 @@ typedef struct {
     real forbidden; /* the scale 0, or NaN when 0 is allowed */
 } gaussian_constants;
 
-FL_INLINE vreal times(vreal x, vproduct factor) { return x * factor.rounded * factor.power_of_two; }
+FL_INLINE vreal times(vreal x, vproduct factor) { return x * factor.power_of_two * factor.rounded; }
 
 FL_INLINE element_terms gaussian(vreal target, const vreal *parameter, const void *context) {
     const gaussian_constants *constants = context;

@@ -166,7 +166,7 @@ FL_INLINE void write_gradient_for(target_form form, const block *b, strips exps,
         vreal uniform = form == ONE_HOT ? V_ZERO : spread(b, f->uniform, s);
         vreal total = form == GIVEN_ROWS ? spread(b, f->total, s) : V_ZERO;
         vreal others_share = form == GIVEN_ROWS ? spread(b, f->others_share, s) : V_ZERO;
-        vreal largest_exp = v_select(v_equal(to_record, v_splat(1)), to_record, v_splat(NAN));
+        vmask has_majority = v_equal(to_record, v_splat(1)) & v_less(others_share, share);
         vmask live = v_nonzero(scale);
         EACH_VECTOR(at, count, length, {
             vreal e = v_load_first(kept + at, count), g;
@@ -177,8 +177,9 @@ FL_INLINE void write_gradient_for(target_form form, const block *b, strips exps,
             } else {
                 vreal wq = class_weights_at(b, at, count) *
                            (unsmoothed * v_load_first(row + at, count) + uniform);
-                /* 1 / S = 1 - REST / S, which gives a one-hot row its label's accuracy. */
-                vmask largest = v_equal(e, largest_exp);
+                /* A p above 1/2 is taken as 1 - REST / S, which gives a one-hot row its label's
+                 * accuracy. */
+                vmask largest = has_majority & v_equal(e, v_splat(1));
                 g = v_select(largest, (total - wq) - others_share, e * share - wq) * scale;
             }
             v_store_first(gradient + at, v_keep(live, g), count);
