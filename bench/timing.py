@@ -10,6 +10,7 @@ import sys
 import time
 import timeit
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from importlib import metadata
 from pathlib import Path
 
 from threadpoolctl import threadpool_info
@@ -95,13 +96,21 @@ def peak_memory(call: Call) -> int:
     return 1024 * (int(after.removesuffix("kB")) - int(before.removesuffix("kB")))
 
 
-def describe_machine() -> str:
-    """Return a Markdown list of the CPU, and of the libraries and BLAS kernels loaded so far."""
-    cpu = _kernel_field("/proc/cpuinfo", "model name") if sys.platform == "linux" else ""
+def describe_cpu() -> str:
+    model = _kernel_field("/proc/cpuinfo", "model name") if sys.platform == "linux" else ""
+    return model or platform.machine()
+
+
+def describe_machine(*also: str) -> str:
+    """Return a Markdown list of the CPU, and of the libraries and BLAS kernels loaded so far.
+
+    `also` names installed distributions to list too, such as those that a child process used.
+    """
     info = fl.info()
     versions = [
         f"{name} {sys.modules[name].__version__}" for name in _LIBRARIES if name in sys.modules
     ]
+    versions += [f"{name} {metadata.version(name)}" for name in also]
     blas = {
         f"{pool['internal_api']} {pool['version']} ({pool.get('architecture', 'default')} kernel)"
         for pool in threadpool_info()
@@ -109,7 +118,7 @@ def describe_machine() -> str:
     }
     return "\n".join(
         [
-            f"- {cpu or platform.machine()}, {os.cpu_count()} CPUs, {platform.system()}",
+            f"- {describe_cpu()}, {os.cpu_count()} CPUs, {platform.system()}",
             f"- fastlik {info['version']} ({info['isa']}, {info['threads']} threads)",
             f"- Python {platform.python_version()}, {', '.join(versions)}",
             f"- BLAS: {', '.join(sorted(blas)) or 'unknown'}",
