@@ -42,8 +42,6 @@ def __getattr__(name: str) -> Any:
     # The public names that are not imported above are the trainer's, which loads on first use.
     if name in __all__:
         return getattr(importlib.import_module("fastlik.train"), name)
-    if name in ("boosting", "cython_api", "sklearn", "torch"):
-        return importlib.import_module(f"fastlik.{name}")
     raise AttributeError(f"module 'fastlik' has no attribute {name!r}")
 
 
