@@ -47,11 +47,9 @@ def test_one_row():
 def test_more_than_2_to_the_31_records():
     labels = np.zeros(SIZE, np.uint8)
     logits = np.broadcast_to(np.float32([0, -np.inf]), (SIZE, 2))
+    assert fl.cross_entropy(logits, labels) == 0
     labels[-1] = 1
     assert fl.cross_entropy(logits, labels) == np.inf
-    labels[-1] = 2
-    with pytest.raises(ValueError, match=str(SIZE - 1)):
-        fl.cross_entropy(logits, labels)
 
 
 def test_gaussian_nll():

@@ -47,7 +47,8 @@ def test_a_million_calls_leak_nothing():
 
         def state():
             gc.collect()
-            held = [x, labels, weights, out, swapped, bad_labels, negative, x.dtype, weights.dtype]
+            # Not float64's dtype: NumPy's own calls keep references to that.
+            held = [x, labels, weights, out, swapped, bad_labels, negative, x.dtype, swapped.dtype]
             references = sum(map(sys.getrefcount, held))
             return np.array([used("VmRSS"), sys.getallocatedblocks(), references])
 
