@@ -1,0 +1,92 @@
+"""A likelihood that the user writes in Python."""
+
+import operator
+from typing import Any, Protocol, runtime_checkable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastlik.train.gaussian import squared_error
+from fastlik.train.head import Head, Loss
+from fastlik.train.records import Array, as_numbers, as_records, check_finite
+
+
+@runtime_checkable
+class Likelihood(Protocol):
+    """What `MLP` needs of a likelihood. `output` is `(n, n_outputs)`, and `y` is unscaled."""
+
+    def n_outputs(self, y: Array) -> int:
+        """How many numbers the network gives for each record."""
+
+    def loss_and_grad(self, output: Array, y: Array) -> tuple[ArrayLike, ArrayLike]:
+        """Each record's negative log likelihood `(n,)`, and its gradient `(n, n_outputs)`."""
+
+    def predict(self, output: Array) -> ArrayLike:
+        """A point prediction for each record."""
+
+
+def as_targets(y: Any, name: str) -> Array:
+    target = as_records(y, name)
+    if target.dtype.kind == "f":
+        check_finite(target, name)
+    return target
+
+
+class CustomHead(Head):
+    def __init__(self, likelihood: Likelihood, y_shape: tuple[int, ...], n_outputs: int) -> None:
+        self.likelihood = likelihood
+        self.y_shape = y_shape  # of one record
+        self.n_outputs = n_outputs
+
+    @classmethod
+    def make(cls, likelihood: Likelihood, y: Any) -> "CustomHead":
+        target = as_targets(y, "y")
+        n_outputs = operator.index(likelihood.n_outputs(target))
+        if n_outputs < 1:
+            raise ValueError(f"the likelihood's n_outputs must be at least 1, not {n_outputs}")
+        return cls(likelihood, target.shape[1:], n_outputs)
+
+    @classmethod
+    def restore(cls, likelihood: Likelihood, state: dict[str, Array]) -> "CustomHead":
+        y_shape = tuple(map(operator.index, state["y_shape"]))
+        return cls(likelihood, y_shape, operator.index(state["n_outputs"]))
+
+    def encode(self, y: Any, name: str = "y") -> Array:
+        target = as_targets(y, name)
+        if target.shape[1:] != self.y_shape:
+            expected = (len(target), *self.y_shape)
+            raise ValueError(f"{name} must have shape {expected} as in fit, not {target.shape}")
+        return target
+
+    def loss_and_grad(self, output: Array, target: Array) -> tuple[Array, Array]:
+        """The user's, checked, since a wrong shape would broadcast into a wrong model."""
+        losses, gradient = map(np.asarray, self.likelihood.loss_and_grad(output, target))
+        if losses.shape != output.shape[:1] or gradient.shape != output.shape:
+            raise ValueError(
+                f"the likelihood's loss_and_grad must return shapes {output.shape[:1]} and "
+                f"{output.shape}, not {losses.shape} and {gradient.shape}"
+            )
+        return losses, gradient
+
+    def loss(self, *, plain: bool) -> Loss:
+        return self.loss_and_grad
+
+    def log_likelihood(self, output: Array, target: Array) -> Array:
+        return np.negative(self.loss_and_grad(output, target)[0], dtype=np.float64)
+
+    def gradient(self, output: Array, target: Array) -> Array:
+        return self.loss_and_grad(output, target)[1]
+
+    def expectation(self, output: Array) -> Array:
+        return np.asarray(self.likelihood.predict(output))
+
+    def errors(self, prediction: Array, y: Any) -> dict[str, float]:
+        """The squared error, if the predictions are numbers shaped like `y`."""
+        target = np.asarray(y)
+        are_numbers = target.dtype.kind in "fiub" and prediction.dtype.kind == "f"
+        if not are_numbers or target.size != prediction.size:
+            return {}
+        return squared_error(prediction, as_numbers(y, "y").reshape(prediction.shape))
+
+    def state(self) -> dict[str, Array]:
+        return {"y_shape": np.array(self.y_shape, np.int64), "n_outputs": np.array(self.n_outputs)}

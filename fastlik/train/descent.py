@@ -1,0 +1,124 @@
+"""The training loop: minibatch steps in C, with shuffling, validation and stopping here."""
+
+import math
+from dataclasses import replace
+from threading import Event
+from typing import NamedTuple
+
+import numpy as np
+
+from fastlik import _core
+from fastlik.train.fitting import DIVERGED, Fit, Report, thinned
+from fastlik.train.head import Head
+from fastlik.train.member import Member
+from fastlik.train.network import initialize, limit_copy, products, records_per_call
+from fastlik.train.plan import Plan
+from fastlik.train.problem import Problem, Sample
+from fastlik.train.records import Array
+from fastlik.train.settings import Settings
+
+PROBE_RECORDS = 48
+DIVERGED_LOSS_RATIO = 100  # a loss so many times the untrained one is no fit, though it be finite
+
+
+class Best(NamedTuple):
+    """The epoch with the highest validation score so far."""
+
+    epoch: int
+    score: float
+    head: Head
+    parameters: Array
+
+
+class Descent(Fit):
+    def __init__(
+        self,
+        problem: Problem,
+        settings: Settings,
+        train: Sample,
+        validation: Sample | None,
+        rng: np.random.Generator,
+        threads: int,
+        stop: Event,
+    ) -> None:
+        super().__init__(problem, train, threads, stop)
+        self.validation = validation
+        self.rng = rng
+        self.plan = Plan.make(settings, problem.widths, len(train.rows))
+        self.network = problem.new_network()
+        initialize(self.network, rng)
+        self.steps = 0
+        self.best: Best | None = None
+
+    def run(self, report: Report) -> None:
+        plan, history = self.plan, self.history
+        trainer = _core.Trainer(
+            self.network, plan.optimizer, plan.batch_size, plan.weight_decay, self.threads
+        )
+        untrained_loss = self._probe()
+        shuffled = replace(self.train, rows=self.train.rows.copy())
+        with products(self.network, plan.batch_size):
+            for epoch in range(plan.epochs):
+                if plan.steps_per_epoch > 1:
+                    self.rng.shuffle(shuffled.rows)
+                score = self._run_epoch(trainer, shuffled, report)
+                if self.validation is not None:
+                    history["validation"].append(self._validate(self.validation, epoch))
+                history["train"].append(score)
+                if self.best is not None and epoch - self.best.epoch >= plan.patience:
+                    break
+        self._restore_best()
+        loss = self._probe()
+        if not loss <= DIVERGED_LOSS_RATIO * (abs(untrained_loss) + 1):
+            cause = f"the loss rose from {untrained_loss:.3g} to {loss:.3g}"
+            raise FloatingPointError(DIVERGED.format(cause))
+
+    def _run_epoch(self, trainer: _core.Trainer, sample: Sample, report: Report) -> float:
+        """Returns the mean log likelihood, each record's taken just before its own step."""
+        plan, loss = self.plan, self.head.loss(plain=False)
+        # Forward, back, the weights' gradient, and the optimiser's share.
+        passes = 3 + 30 // plan.batch_size
+        size = limit_copy(records_per_call(self.network, passes), sample.x)
+        totals = np.zeros(1)
+        for rows in self.pieces(sample, plan.batch_size * max(1, size // plan.batch_size)):
+            steps = math.ceil(len(rows) / plan.batch_size)
+            target, weight = sample.targets_and_weights(rows)
+            rates = plan.learning_rates(self.steps, steps)
+            losses = trainer.run(sample.x, rows, loss, target, weight, rates)
+            self.steps += steps
+            totals = totals + losses.sum(axis=0, dtype=np.float64)
+            if not math.isfinite(totals.sum()):
+                cause = f"the loss became {totals.sum()} in epoch {len(self.history['train']) + 1}"
+                raise FloatingPointError(DIVERGED.format(cause))
+            report(self.steps / (plan.epochs * plan.steps_per_epoch))
+        return self.head.training_score(totals / len(sample.rows))
+
+    def _validate(self, validation: Sample, epoch: int) -> float:
+        head, score = self.calibrate(self.network, validation)
+        if score > (-math.inf if self.best is None else self.best.score):
+            self.best = Best(epoch, score, head, self.network.parameters.copy())
+        return score
+
+    def _probe(self) -> float:
+        """The mean loss of a few training records, before any calibration."""
+        sample = thinned(self.train, PROBE_RECORDS)
+        target, weight = sample.targets_and_weights(sample.rows)
+        with products(self.network, PROBE_RECORDS), np.errstate(all="ignore"):
+            output = self.network.apply(sample.x, sample.rows, None, self.threads)
+            scores = self.head.log_likelihood(output, target) + self.head.log_units
+            return -float(np.average(scores, weights=weight))
+
+    def _restore_best(self) -> None:
+        if self.best is not None:
+            self.network.parameters[:] = self.best.parameters
+
+    def finish(self, *, hurried: bool = False) -> Member:
+        self._restore_best()
+        if not np.isfinite(self.network.parameters).all():
+            raise FloatingPointError(DIVERGED.format("the weights are no longer finite"))
+        if self.best is None:
+            head = self.calibrate_finally(self.network, self.validation, hurried)
+        else:
+            head = self.best.head
+        del self.history["validation"][len(self.history["train"]) :]
+        return Member(self.network, head, self.history)

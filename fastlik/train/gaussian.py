@@ -1,0 +1,161 @@
+"""The Gaussian likelihood.
+
+The network works on standardised targets. Its outputs are the means and, if heteroscedastic, then
+the log sigmas. A closed-form `shift` is added to log sigma afterwards: for a constant sigma that is
+the whole of it, and otherwise it corrects the overconfidence that comes of fitting.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from fastlik import _core
+from fastlik.train.head import Head, Loss
+from fastlik.train.records import Array, as_numbers, check_finite, column_statistics
+
+HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
+# An exact fit, as of a constant target, must still have a density.
+MIN_MEAN_SQUARE = float(np.finfo(np.float64).eps) ** 2
+
+
+@dataclass(frozen=True)
+class Gaussian:
+    """Real targets, `(n,)` or `(n, d)`, with independent normal errors.
+
+    Each target column has one sigma or, if `heteroscedastic`, a sigma that depends on the record.
+    """
+
+    heteroscedastic: bool = False
+
+    def make_head(self, y: Any, weight: Array | None) -> "GaussianHead":
+        values = as_numbers(y, "y")
+        if values.ndim > 2 or values.size == 0:
+            raise ValueError(f"y must have shape (n,) or (n, d), not {values.shape}")
+        columns = column_statistics(values, weight, "y")
+        scale = np.where(columns.deviation > 0, columns.deviation, np.maximum(abs(columns.mean), 1))
+        return GaussianHead(
+            bool(self.heteroscedastic), values.ndim == 1, columns.mean, scale, np.zeros_like(scale)
+        )
+
+    def restore_head(self, state: dict[str, Array]) -> "GaussianHead":
+        centre, scale, shift = columns = np.array(
+            [state["centre"], state["scale"], state["shift"]], np.float64
+        )
+        is_scalar = bool(state["is_scalar"])
+        if centre.ndim != 1 or (is_scalar and len(centre) != 1):
+            raise ValueError("its targets' shape is inconsistent")
+        if not (np.isfinite(columns).all() and (scale > 0).all()):
+            raise ValueError("its targets' scaling is not finite and positive")
+        return GaussianHead(self.heteroscedastic, is_scalar, centre, scale, shift)
+
+
+@dataclass(eq=False)
+class GaussianHead(Head):
+    heteroscedastic: bool
+    is_scalar: bool  # y was (n,)
+    centre: Array
+    scale: Array
+    shift: Array
+
+    def __post_init__(self) -> None:
+        self.width = len(self.centre)
+        self.n_outputs = self.width * (2 if self.heteroscedastic else 1)
+        self.fits_training_residuals = not self.heteroscedastic
+        self.log_units = float(np.log(self.scale).sum())
+
+    def encode(self, y: Any, name: str = "y") -> Array:
+        values = as_numbers(y, name)
+        if values.ndim > 2 or math.prod(values.shape[1:]) != self.width:
+            expected = "(n,)" if self.is_scalar else f"(n, {self.width})"
+            raise ValueError(f"{name} must have shape {expected} as in fit, not {values.shape}")
+        check_finite(values, name)
+        target = np.subtract(values.reshape(-1, self.width), self.centre, dtype=np.float64)
+        target /= self.scale
+        return target
+
+    def loss(self, *, plain: bool) -> Loss:
+        if self.heteroscedastic:
+            return "heteroscedastic" if plain else "beta_nll"
+        return "squared_error"
+
+    def _mean(self, output: Array) -> Array:
+        return output[:, : self.width]
+
+    def _unshifted_log_sigma(self, output: Array) -> Array:
+        return np.maximum(output[:, self.width :], _core.MIN_LOG_SIGMA)
+
+    def _log_sigma(self, output: Array) -> Array:
+        if self.heteroscedastic:
+            return self._unshifted_log_sigma(output) + self.shift
+        return self.shift
+
+    def _like_y(self, columns: Array) -> Array:
+        return columns[:, 0] if self.is_scalar else columns
+
+    def log_likelihood(self, output: Array, target: Array) -> Array:
+        losses = _core.gaussian_nll(
+            self._mean(output), target, log_sigma=self._log_sigma(output), reduction="none"
+        )
+        return -self.log_units - losses.sum(axis=1)
+
+    def gradient(self, output: Array, target: Array) -> Array:
+        _, d_mean, d_log_sigma = _core.gaussian_nll_and_grad(
+            self._mean(output), target, log_sigma=self._log_sigma(output), reduction="sum"
+        )
+        if not self.heteroscedastic:
+            return d_mean
+        return np.hstack([d_mean, d_log_sigma * (output[:, self.width :] > _core.MIN_LOG_SIGMA)])
+
+    def expectation(self, output: Array) -> Array:
+        return self._like_y(self._mean(output) * self.scale + self.centre)
+
+    def sigma(self, output: Array) -> Array:
+        sigma = np.exp(self._log_sigma(output)) * self.scale
+        return self._like_y(sigma if self.heteroscedastic else np.tile(sigma, (len(output), 1)))
+
+    def errors(self, prediction: Array, y: Any) -> dict[str, float]:
+        return squared_error(prediction, as_numbers(y, "y").reshape(prediction.shape))
+
+    def training_score(self, mean_losses: Array) -> float:
+        if self.heteroscedastic:
+            return -float(mean_losses.sum()) - self.log_units
+        return self._best_shift(2 * mean_losses)[1]
+
+    def fit_statistics(self, output: Array, target: Array) -> Array:
+        """Squared standardised residuals, and then any log sigmas."""
+        residuals = target - self._mean(output)
+        if not self.heteroscedastic:
+            return residuals**2
+        log_sigma = self._unshifted_log_sigma(output)
+        return np.concatenate([(residuals * np.exp(-log_sigma)) ** 2, log_sigma], axis=1)
+
+    def calibrate(self, mean_statistics: Array) -> tuple[Self, float]:
+        shift, score = self._best_shift(mean_statistics[: self.width])
+        return replace(self, shift=shift), score - float(mean_statistics[self.width :].sum())
+
+    def _best_shift(self, mean_squares: Array) -> tuple[Array, float]:
+        variance = np.maximum(mean_squares, MIN_MEAN_SQUARE)
+        shift = 0.5 * np.log(variance)
+        loss = float((shift + 0.5 * mean_squares / variance).sum())
+        return shift, -loss - self.width * HALF_LOG_TWO_PI - self.log_units
+
+    def in_raw_units(self, weights: Array, bias: Array) -> tuple[Array, Array]:
+        factor, offset = self.scale, self.centre
+        if self.heteroscedastic:
+            factor = np.concatenate([factor, np.ones(self.width)])
+            offset = np.concatenate([offset, self.shift + np.log(self.scale)])
+        return weights * factor, bias * factor + offset
+
+    def state(self) -> dict[str, Array]:
+        return {
+            "is_scalar": np.array(self.is_scalar),
+            "centre": self.centre,
+            "scale": self.scale,
+            "shift": self.shift,
+        }
+
+
+def squared_error(prediction: Array, y: Array) -> dict[str, float]:
+    return {"squared_error": float(np.square(y - prediction, dtype=np.float64).sum() / len(y))}

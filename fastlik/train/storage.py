@@ -1,0 +1,170 @@
+"""The model file: an `.npz` with these entries.
+
+format_version      1
+fastlik_model       JSON: the arguments of MLP and Ensemble, and what X looked like
+centre, scale       the first layer sees (x - centre) * scale
+{m}.layer.{i}       member m's layer i: a row per input, then the biases
+{m}.head.{name}     what its likelihood learned, such as the classes or sigma
+{m}.history.{name}
+"""
+
+import json
+import math
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from fastlik import _core
+from fastlik.train.archive import read_arrays, write_arrays
+from fastlik.train.categorical import Categorical
+from fastlik.train.custom import CustomHead, Likelihood
+from fastlik.train.gaussian import Gaussian
+from fastlik.train.head import Head
+from fastlik.train.member import Member
+from fastlik.train.records import Array, Schema
+from fastlik.train.settings import Design, EnsembleOptions, check_count
+
+FORMAT_VERSION = 1
+BUILT_IN = {
+    "categorical": Categorical(),
+    "gaussian": Gaussian(),
+    "heteroscedastic gaussian": Gaussian(heteroscedastic=True),
+}
+
+
+@dataclass(frozen=True)
+class Contents:
+    design: Design
+    ensemble: EnsembleOptions | None
+    schema: Schema
+    members: list[Member]
+
+
+def write(path: str | os.PathLike[str], contents: Contents) -> None:
+    design, first = contents.design, contents.members[0]
+    names = [name for name, likelihood in BUILT_IN.items() if likelihood == design.likelihood]
+    description = {
+        **vars(design),
+        "likelihood": names[0] if names else f"custom {type(design.likelihood).__name__}",
+        "ensemble": contents.ensemble and asdict(contents.ensemble),
+        "members": len(contents.members),
+        **asdict(contents.schema),
+    }
+    arrays = {
+        "format_version": np.array(FORMAT_VERSION),
+        "fastlik_model": np.array(json.dumps(description)),
+        "centre": first.network.centre,
+        "scale": first.network.scale,
+    }
+    for m, member in enumerate(contents.members):
+        arrays |= {f"{m}.layer.{i}": layer for i, layer in enumerate(member.network.layers())}
+        arrays |= {f"{m}.head.{name}": value for name, value in member.head.state().items()}
+        arrays |= {f"{m}.history.{name}": np.array(each) for name, each in member.history.items()}
+    write_arrays(path, arrays)
+
+
+def read(path: str | os.PathLike[str], custom: Likelihood | None) -> Contents:
+    with open(path, "rb") as file, _blaming(path):
+        arrays = read_arrays(file, required="fastlik_model")
+        version = check_count(arrays["format_version"].item(), "its format_version")
+        description = (
+            json.loads(arrays["fastlik_model"].item()) if version == FORMAT_VERSION else {}
+        )
+        name = str(description.get("likelihood"))
+    if version != FORMAT_VERSION:
+        raise ValueError(
+            f"{path} has model format version {version}, but this fastlik reads version "
+            f"{FORMAT_VERSION}: upgrade fastlik"
+        )
+    if name.startswith("custom "):
+        if not isinstance(custom, Likelihood):
+            raise ValueError(
+                f"{path} was fitted with a {name} likelihood: open it with "
+                "fl.load(path, likelihood=...), passing one like it"
+            )
+    elif name in BUILT_IN and custom not in (None, BUILT_IN[name]):
+        raise ValueError(f"{path} has the built-in {name} likelihood: leave out likelihood=")
+    with _blaming(path):
+        return _assemble(
+            arrays, description, custom if name.startswith("custom ") else BUILT_IN[name]
+        )
+
+
+@contextmanager
+def _blaming(path: str | os.PathLike[str]) -> Iterator[None]:
+    """A damaged file can make zipfile, json or NumPy raise nearly anything. It is all one error."""
+    try:
+        yield
+    except MemoryError:
+        raise
+    except Exception as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise ValueError(
+            f"{path} is not a fastlik model file, or is truncated or damaged: {cause}"
+        ) from error
+
+
+def _assemble(arrays: dict[str, Array], description: dict[str, Any], likelihood: Any) -> Contents:
+    design = Design.checked(
+        likelihood, *(description[key] for key in ("hidden", "activation", "dtype", "seed"))
+    )
+    columns = description["columns"]
+    schema = Schema(
+        tuple(check_count(length, "its records' shape") for length in description["shape"]),
+        None if columns is None else tuple(map(str, columns)),
+    )
+    ensemble, options = None, description["ensemble"]
+    if options is not None:
+        ensemble = EnsembleOptions(check_count(options["size"], "size"), bool(options["bootstrap"]))
+    count = check_count(description["members"], "its number of members")
+    if count > (ensemble.size if ensemble else 1):
+        raise ValueError(f"it claims {count} members")
+
+    members = [_assemble_member(arrays, f"{m}.", design, schema) for m in range(count)]
+    if len({member.network.widths for member in members}) > 1:
+        raise ValueError("its members differ in shape")
+    return Contents(design, ensemble, schema, members)
+
+
+def _assemble_member(
+    arrays: dict[str, Array], prefix: str, design: Design, schema: Schema
+) -> Member:
+    state = {
+        name.removeprefix(f"{prefix}head."): array
+        for name, array in arrays.items()
+        if name.startswith(f"{prefix}head.")
+    }
+    head: Head
+    if isinstance(design.likelihood, Categorical | Gaussian):
+        head = design.likelihood.restore_head(state)
+    else:
+        head = CustomHead.restore(design.likelihood, state)
+
+    # The network is made only once the file has shown that it holds so many weights.
+    widths = (math.prod(schema.shape), *design.hidden, check_count(head.n_outputs, "its outputs"))
+    centre, scale = (_numbers(arrays, name, widths[:1], "float64") for name in ("centre", "scale"))
+    layers = [
+        _numbers(arrays, f"{prefix}layer.{i}", (inputs + 1, outputs), design.dtype)
+        for i, (inputs, outputs) in enumerate(pairwise(widths))
+    ]
+    network = _core.Network(widths, design.activation, design.dtype, centre, scale)
+    network.set_layers(layers)
+    history = {
+        name: list(map(float, arrays[f"{prefix}history.{name}"].ravel()))
+        for name in ("train", "validation")
+    }
+    return Member(network, head, history)
+
+
+def _numbers(arrays: dict[str, Array], name: str, shape: tuple[int, ...], dtype: str) -> Array:
+    array = arrays[name]
+    if array.shape != shape or array.dtype.name != dtype:
+        raise ValueError(f"{name} is {array.dtype} {array.shape}, where {dtype} {shape} belongs")
+    if not np.isfinite(array).all():
+        raise ValueError(f"{name} is not finite")
+    return array.astype(dtype)

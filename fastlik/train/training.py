@@ -1,0 +1,90 @@
+"""Fitting one or more members: which method, on which threads, and what Ctrl-C leaves."""
+
+import threading
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+import numpy as np
+
+from fastlik import _core
+from fastlik.train.custom import CustomHead
+from fastlik.train.descent import Descent
+from fastlik.train.fitting import Fit
+from fastlik.train.linear import LinearFit
+from fastlik.train.member import Member
+from fastlik.train.network import count_weights
+from fastlik.train.problem import Problem
+from fastlik.train.progress import Progress
+from fastlik.train.settings import Settings
+
+# A step of a network with fewer weights is too short to divide well, so members run side by side.
+SMALL_NETWORK = 50_000
+
+
+class Training:
+    """After `run`, or after it has been interrupted, `members` gives what has been fitted."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        settings: Settings,
+        seeds: Sequence[np.random.SeedSequence],
+        bootstrap: bool,
+    ) -> None:
+        self.problem, self.settings, self.seeds, self.bootstrap = (
+            problem,
+            settings,
+            seeds,
+            bootstrap,
+        )
+        self.is_linear = (
+            not problem.design.hidden and problem.validation is None and settings.are_plain
+        )
+        self.threads = _core.get_num_threads()
+        self.stop = threading.Event()
+        self.started: dict[int, Fit] = {}
+        self.finished: dict[int, Member] = {}
+
+    def run(self, show_progress: bool | None) -> None:
+        count = len(self.seeds)
+        # A user's likelihood is called on the caller's thread only.
+        side_by_side = (
+            min(count, self.threads) > 1
+            and count_weights(self.problem.widths) < SMALL_NETWORK
+            and not (self.is_linear or isinstance(self.problem.head, CustomHead))
+        )
+        with Progress(show_progress, count) as progress:
+            if not side_by_side:
+                for index in range(count):
+                    self._fit_member(index, self.threads, progress)
+                return
+            with ThreadPoolExecutor(min(count, self.threads)) as pool:
+                try:
+                    for _ in pool.map(lambda i: self._fit_member(i, 1, progress), range(count)):
+                        pass
+                finally:
+                    self.stop.set()
+
+    def _fit_member(self, index: int, threads: int, progress: Progress) -> None:
+        if self.stop.is_set():
+            return
+        rng = np.random.default_rng(self.seeds[index])
+        train, validation = self.problem.split(rng, self.bootstrap)
+        fit: Fit
+        if self.is_linear:
+            fit = LinearFit(self.problem, train, threads, self.stop)
+        else:
+            fit = Descent(self.problem, self.settings, train, validation, rng, threads, self.stop)
+        self.started[index] = fit
+        fit.run(partial(progress.report, index, fit.history))
+        self.finished[index] = fit.finish()
+        del self.started[index]
+        progress.report(index, fit.history, 1.0)
+
+    def members(self) -> list[Member]:
+        """Those that finished or, if none did, those that were cut short."""
+        self.stop.clear()
+        if self.finished:
+            return [self.finished[index] for index in sorted(self.finished)]
+        return [self.started[index].finish(hurried=True) for index in sorted(self.started)]

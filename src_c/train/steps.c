@@ -1,0 +1,218 @@
+/* Training steps, each two parallel loops.
+ *
+ * In the first, threads take records: forward through every layer, the loss, and back. In the
+ * second they take blocks of weights: a block's gradient is summed over the whole batch into a
+ * small buffer and spent by the optimiser at once. So there are no per-thread gradients to add up,
+ * and the whole gradient is never stored. */
+#include <math.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#include "kernels/optimizer.h"
+#include "runtime/dispatch.h"
+#include "runtime/parallel.h"
+#include "runtime/scratch.h"
+#include "train/workspace.h"
+
+FL_DEFINE_DISPATCH(fl_optimizer_kernels, optimizer_kernels)
+
+#define BLOCK_ROWS 96 /* a whole number of register tiles, and of vectors */
+#define BLOCK_ROW_BYTES 256
+#define ADAM_EPSILON 1e-8
+#define UPDATE_COST 20 /* the optimiser's pass, in forward passes of one record */
+
+typedef struct {
+    const fl_layer *layer;
+    int64_t row, column;
+} weight_block;
+
+struct fl_trainer {
+    fl_training_options options;
+    fl_workspace *work;
+    const fl_optimizer_kernels *kernels;
+    double momentum_power, squares_momentum_power; /* to the number of steps taken */
+    int64_t block_count;
+    weight_block blocks[];
+};
+
+static int64_t block_columns(const fl_workspace *work) { return BLOCK_ROW_BYTES / work->itemsize; }
+
+static int64_t list_blocks(const fl_workspace *work, weight_block *blocks) {
+    int64_t count = 0;
+    for (const fl_layer *layer = work->layers; layer <= work->last; layer++)
+        for (int64_t row = 0; row <= layer->inputs; row += BLOCK_ROWS)
+            for (int64_t column = 0; column < layer->outputs;
+                 column += block_columns(work), count++)
+                if (blocks) blocks[count] = (weight_block){layer, row, column};
+    return count;
+}
+
+fl_trainer *fl_new_trainer(const fl_network *network, const fl_training_options *options) {
+    fl_workspace *work = fl_new_workspace(network, options->batch_size, FL_GRADIENT_OF_WEIGHTS);
+    if (!work) return NULL;
+    work->uses_blas = fl_needs_blas(network, options->batch_size);
+    const int64_t block_count = list_blocks(work, NULL);
+    fl_trainer *trainer = malloc(sizeof(fl_trainer) + block_count * sizeof(weight_block));
+    if (!trainer) {
+        free(work);
+        return NULL;
+    }
+    *trainer = (fl_trainer){*options, work, optimizer_kernels(network->dtype), 1, 1, block_count};
+    list_blocks(work, trainer->blocks);
+    return trainer;
+}
+
+void fl_free_trainer(fl_trainer *trainer) {
+    if (trainer) free(trainer->work);
+    free(trainer);
+}
+
+/* ---- One batch ---- */
+
+enum { FORWARD = 1, LOSS = 2, BACKWARD = 4 };
+
+typedef struct {
+    const fl_trainer *trainer;
+    const fl_run *run;
+    int64_t first, count; /* among the run's records */
+    int64_t parts;
+    int column_threads, stages;
+    fl_step step;
+    _Atomic fl_train_status status;
+} batch;
+
+static void spread(const batch *b, int64_t count, double passes, fl_task *task) {
+    const fl_trainer *trainer = b->trainer;
+    double nanoseconds = passes * trainer->work->nanoseconds_per_record;
+    fl_parallel_for(count, trainer->options.threads == 1 ? 0 : nanoseconds, task, (void *)b);
+}
+
+static void take_loss(batch *b, int64_t first, int64_t count) {
+    const fl_workspace *work = b->trainer->work;
+    const fl_layer *last = work->last;
+    const fl_outputs outputs = {
+        .dtype = work->network.dtype,
+        .first = b->first + first,
+        .count = count,
+        .width = last->outputs,
+        .stride = last->output_stride,
+        .output = fl_element(work, last->output, last->output_stride, first, 0),
+        .gradient = fl_element(work, last->d_output, last->output_stride, first, 0),
+    };
+    fl_train_status status = b->run->loss(b->run->context, &outputs);
+    if (status != FL_TRAIN_OK) b->status = status;
+}
+
+static void pass_records(void *context, int64_t part) {
+    batch *b = context;
+    const fl_workspace *work = b->trainer->work;
+    const int64_t first = fl_part_start(b->count, b->parts, part);
+    const fl_rows rows = {first, fl_part_start(b->count, b->parts, part + 1) - first,
+                          b->column_threads};
+    if (b->stages & FORWARD && !fl_forward(work, rows, &b->run->records, b->first + first))
+        b->status = FL_TRAIN_BAD_INPUT;
+    if (b->stages & LOSS) take_loss(b, first, rows.count);
+    if (b->stages & BACKWARD) fl_backward(work, rows);
+}
+
+static void run_stages(batch *b, int stages) {
+    b->stages = stages;
+    spread(b, b->parts, (double)b->count, pass_records);
+}
+
+static void update_block(void *context, int64_t index) {
+    const batch *b = context;
+    const fl_trainer *trainer = b->trainer;
+    const fl_workspace *work = trainer->work;
+    const fl_layer *layer = trainer->blocks[index].layer;
+    const int64_t row = trainer->blocks[index].row, column = trainer->blocks[index].column;
+    const int64_t rows = fl_min(BLOCK_ROWS, layer->inputs + 1 - row);
+    const int64_t columns =
+        fl_round_up(fl_min(block_columns(work), layer->outputs - column), work->dense->lanes);
+
+    const fl_product gradient = {
+        .m = rows,
+        .n = columns,
+        .k = b->count,
+        .a = fl_element(work, layer->input, 0, 0, row),
+        .b = fl_element(work, layer->d_output, 0, 0, column),
+        .c = fl_scratch(),
+        .a_row_stride = 1,
+        .a_column_stride = layer->input_stride,
+        .b_stride = layer->output_stride,
+        .c_stride = columns,
+    };
+    fl_multiply(work, gradient, 1);
+
+    char *parameters = fl_element(work, layer->weights, layer->output_stride, row, column);
+    const int64_t offset = parameters - (char *)work->network.parameters;
+    char *second_moments = trainer->options.second_moments;
+    const fl_parameter_block block = {
+        .rows = rows,
+        .columns = columns,
+        .stride = layer->output_stride,
+        .weight_rows = fl_min(rows, layer->inputs - row),
+        .parameters = parameters,
+        .first_moments = (char *)trainer->options.first_moments + offset,
+        .second_moments = second_moments ? second_moments + offset : NULL,
+        .gradient = gradient.c,
+    };
+    trainer->kernels->update(&b->step, &block);
+    if (layer->transposed)
+        work->dense->transpose(
+            parameters, layer->output_stride,
+            fl_element(work, layer->transposed, layer->input_stride, column, row),
+            layer->input_stride, block.weight_rows, columns);
+}
+
+static fl_step next_step(fl_trainer *trainer, double learning_rate) {
+    const fl_training_options *options = &trainer->options;
+    /* A short batch is divided by the full size too, so that every record counts the same. */
+    fl_step step = {.optimizer = options->optimizer,
+                    .gradient_scale = 1.0 / (double)options->batch_size,
+                    .shrinkage = fmax(0, 1 - learning_rate * options->weight_decay),
+                    .rate = learning_rate};
+    if (options->optimizer != FL_ADAM) return step;
+    /* The moments start at 0. Correcting for that is folded into the rate and epsilon. */
+    if (trainer->squares_momentum_power > 1e-20) {
+        trainer->momentum_power = fmax(trainer->momentum_power * FL_MOMENTUM, 1e-20);
+        trainer->squares_momentum_power *= FL_SQUARES_MOMENTUM;
+    }
+    const double root_correction = sqrt(1 - trainer->squares_momentum_power);
+    step.rate *= root_correction / (1 - trainer->momentum_power);
+    step.epsilon = ADAM_EPSILON * root_correction;
+    return step;
+}
+
+fl_train_status fl_train(fl_trainer *trainer, const fl_run *run) {
+    if (!fl_scratch()) return FL_TRAIN_NO_MEMORY;
+    const fl_network *network = &trainer->work->network;
+    const int64_t batch_size = trainer->options.batch_size, total = run->records.count;
+    const int threads = trainer->options.threads;
+    /* Tiny networks stay in one piece, which saves calls to the loss. */
+    const bool is_tiny = trainer->work->nanoseconds_per_record * (double)batch_size < 5000;
+    const int row_threads = is_tiny ? 1 : fl_row_threads(network, batch_size, threads);
+    const int64_t parts =
+        row_threads * fl_divide_up(batch_size, row_threads * fl_block_rows(network));
+
+    const double *learning_rate = run->learning_rates;
+    for (int64_t first = 0; first < total; first += batch_size) {
+        batch b = {.trainer = trainer,
+                   .run = run,
+                   .first = first,
+                   .count = fl_min(batch_size, total - first),
+                   .column_threads = row_threads == 1 && !is_tiny ? threads : 1};
+        b.parts = fl_min(parts, b.count);
+        if (run->loss_needs_caller) {
+            run_stages(&b, FORWARD);
+            take_loss(&b, 0, b.count);
+            run_stages(&b, BACKWARD);
+        } else {
+            run_stages(&b, FORWARD | LOSS | BACKWARD);
+        }
+        if (b.status != FL_TRAIN_OK) return b.status;
+        b.step = next_step(trainer, *learning_rate++);
+        spread(&b, trainer->block_count, (double)(b.count + UPDATE_COST), update_block);
+    }
+    return FL_TRAIN_OK;
+}

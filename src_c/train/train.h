@@ -1,0 +1,128 @@
+/* The C interface of the trainer: a dense network, its predictions, and runs of training steps. */
+#ifndef FL_TRAIN_H
+#define FL_TRAIN_H
+
+#include "fastlik.h"
+
+/* ---- Inputs ---- */
+
+/* Records of a matrix of aligned, native numbers of any type but the 16-bit floats. */
+typedef struct {
+    const char *data;
+    fl_dtype dtype;
+    int64_t row_stride, column_stride; /* in bytes */
+    const int64_t *rows;               /* which rows, in order; NULL for the first `count` */
+    int64_t count;
+} fl_records;
+
+/* Running weighted statistics, each an array with one entry per column. The sums are of
+ * x - origin. `at_low` and `at_high` are the total weights of the records at each extreme. */
+typedef struct {
+    const double *origin;
+    double *sum, *sum_of_squares, *low, *at_low, *high, *at_high;
+} fl_column_statistics;
+
+/* `weight` is optional, and has one entry per record. */
+void fl_add_statistics(const fl_records *records, int64_t columns, const double *weight,
+                       const fl_column_statistics *statistics);
+
+/* ---- The network ---- */
+
+typedef enum { FL_RELU, FL_TANH } fl_activation;
+
+/* `parameters` is 64-byte aligned and holds the layers in turn. A layer is one row for each input
+ * and then the row of biases, each of fl_row_length(dtype, outputs) numbers, padded with zeros. */
+typedef struct {
+    fl_dtype dtype;
+    fl_activation activation;
+    int depth;
+    const int64_t *widths; /* depth + 1 of them: the inputs first, the outputs last */
+    void *parameters;
+    const double *centre, *scale; /* the first layer sees (x - centre) scale */
+} fl_network;
+
+int64_t fl_row_length(fl_dtype dtype, int64_t width);
+
+/* Whether passes over this many records call `fl_gemm`, which must then be ready. */
+bool fl_needs_blas(const fl_network *network, int64_t records);
+
+typedef enum {
+    FL_TRAIN_OK,
+    FL_TRAIN_NO_MEMORY,
+    FL_TRAIN_BAD_INPUT, /* not finite, before or after scaling */
+    FL_TRAIN_LOSS_FAILED,
+} fl_train_status;
+
+/* Dense matrices of the network's type, with a row per record. Give `output`, or else the two
+ * gradients: that of the outputs is read, and that of the scaled inputs is written. */
+typedef struct {
+    void *output;
+    const void *d_output;
+    void *d_input;
+} fl_results;
+
+fl_train_status fl_apply_network(const fl_network *network, const fl_records *records,
+                                 const fl_results *results, int threads);
+
+/* ---- Likelihoods ---- */
+
+/* The network's outputs for records `first` to `first + count` of a run, and room for the gradient
+ * of their summed loss. In both, rows start `stride` numbers apart. */
+typedef struct {
+    fl_dtype dtype;
+    int64_t first, count, width, stride;
+    void *output, *gradient;
+} fl_outputs;
+
+typedef fl_train_status fl_loss_function(void *context, const fl_outputs *outputs);
+
+/* The built-in losses' context: dense arrays with a row per record of the run. All have the
+ * network's type, except that labels are int64. */
+typedef struct {
+    void *target;
+    void *weight;         /* optional */
+    void *losses;         /* output: weighted, one for each number in `target` */
+    bool scales_by_sigma; /* heteroscedastic only: multiply each gradient by its sigma */
+} fl_targets;
+
+/* Sigma never falls below exp of this, about a millionth of the target's spread, which is as much
+ * as float32 resolves. Without a floor, a target that is fitted exactly has no maximum. */
+#define FL_MIN_LOG_SIGMA (-14.0)
+
+fl_loss_function fl_categorical_loss;
+fl_loss_function fl_half_squared_error;
+fl_loss_function fl_heteroscedastic_loss; /* the outputs are the means, then the log sigmas */
+
+/* ---- Training ---- */
+
+/* FL_SUM_GRADIENTS adds each step's gradient to the first moments and changes nothing else. */
+typedef enum { FL_ADAM, FL_SGD, FL_SUM_GRADIENTS } fl_optimizer;
+
+typedef struct {
+    fl_optimizer optimizer;
+    int64_t batch_size;
+    double weight_decay; /* decoupled; spares the biases */
+    int threads;
+    /* Laid out as the parameters are, and zero at first. Only Adam has second moments. */
+    void *first_moments, *second_moments;
+} fl_training_options;
+
+typedef struct fl_trainer fl_trainer;
+
+/* NULL if out of memory. The arrays are borrowed. The trainer keeps transposed copies of the layers
+ * after the first, so nothing else may change those while it is in use. */
+fl_trainer *fl_new_trainer(const fl_network *network, const fl_training_options *options);
+void fl_free_trainer(fl_trainer *trainer);
+
+typedef struct {
+    fl_records records;           /* cut into batches, of which the last may be short */
+    const double *learning_rates; /* one per batch */
+    fl_loss_function *loss;
+    void *context;
+    /* Call `loss` once per batch on the calling thread, not on parts of it from any thread. */
+    bool loss_needs_caller;
+} fl_run;
+
+fl_train_status fl_train(fl_trainer *trainer, const fl_run *run);
+
+#endif

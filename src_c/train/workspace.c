@@ -1,0 +1,239 @@
+#include "train/workspace.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "runtime/blas.h"
+#include "runtime/dispatch.h"
+#include "runtime/parallel.h"
+
+FL_DEFINE_DISPATCH(fl_dense_kernels, dense_kernels)
+FL_DEFINE_DISPATCH(fl_feature_kernels, feature_kernels)
+
+#define LINE_BYTES 64
+#define PANEL_BYTES 256         /* the widest register tile */
+#define ROW_GROUP 24            /* a whole number of tiles of any height */
+#define BLOCK_BYTES (400 << 10) /* of one layer's input, which is read once for each panel */
+#define MAX_BLOCK_ROWS 192
+#define CACHED_WEIGHT_BYTES (256 << 10)
+#define NANOSECONDS_PER_FMA 0.13 /* of a whole vector */
+#define BLAS_MIN_SIDE 32
+#define BLAS_MIN_WORK 1e6
+
+int64_t fl_row_length(fl_dtype dtype, int64_t width) {
+    const int itemsize = fl_itemsize(dtype);
+    int64_t lines = fl_divide_up((width + 1) * itemsize, LINE_BYTES);
+    if (lines % 8 == 0) lines++; /* or a column would fall in only a few of the cache's sets */
+    return lines * LINE_BYTES / itemsize;
+}
+
+static int64_t count_weights(const fl_network *network) {
+    int64_t count = 0;
+    for (int i = 0; i < network->depth; i++) count += network->widths[i] * network->widths[i + 1];
+    return count;
+}
+
+/* With 256- and 512-bit vectors our own product is the faster at every size. Elsewhere BLAS may
+ * know of units that we do not, such as AVX without FMA, SVE or Apple's matrix unit. */
+bool fl_needs_blas(const fl_network *network, int64_t records) {
+    return dense_kernels(FL_FLOAT32)->lanes <= 4 && records >= BLAS_MIN_SIDE &&
+           (double)records * (double)count_weights(network) >= BLAS_MIN_WORK;
+}
+
+int64_t fl_block_rows(const fl_network *network) {
+    int64_t widest = 1;
+    for (int i = 0; i < network->depth; i++)
+        if (network->widths[i] > widest) widest = network->widths[i];
+    int64_t groups = fl_divide_up(BLOCK_BYTES, ROW_GROUP * widest * fl_itemsize(network->dtype));
+    return fl_min(ROW_GROUP * (groups + 1), MAX_BLOCK_ROWS);
+}
+
+/* Each thread that takes rows reads all the weights. If those are many and the rows are few, it is
+ * better that threads share the columns. */
+int fl_row_threads(const fl_network *network, int64_t rows, int threads) {
+    bool is_cached = count_weights(network) * fl_itemsize(network->dtype) <= CACHED_WEIGHT_BYTES;
+    int64_t useful = rows / (is_cached ? ROW_GROUP / 2 : ROW_GROUP);
+    return useful < 2 ? 1 : (int)fl_min(useful, threads);
+}
+
+/* ---- Layout ---- */
+
+/* Hands out consecutive matrices from `base`, or just adds up their sizes if that is NULL. */
+typedef struct {
+    char *base;
+    int64_t used, itemsize;
+} arena;
+
+static char *take(arena *from, int64_t rows, int64_t stride) {
+    char *matrix = from->base ? from->base + from->used : NULL;
+    from->used += rows * stride * from->itemsize;
+    return matrix;
+}
+
+static int64_t lay_out(const fl_network *network, int64_t rows, fl_gradient_reach reach,
+                       fl_workspace *work) {
+    const int itemsize = fl_itemsize(network->dtype);
+    const int64_t header = sizeof(fl_workspace) + network->depth * sizeof(fl_layer);
+    arena scratch = {(char *)work, fl_round_up(header, LINE_BYTES), itemsize};
+    arena parameters = {network->parameters, 0, itemsize};
+
+    fl_layer layer = {.outputs = network->widths[0]};
+    layer.output_stride = fl_row_length(network->dtype, layer.outputs);
+    layer.output = take(&scratch, rows, layer.output_stride);
+    if (reach == FL_GRADIENT_OF_INPUTS) layer.d_output = take(&scratch, rows, layer.output_stride);
+    for (int i = 0; i < network->depth; i++) {
+        layer = (fl_layer){.inputs = layer.outputs,
+                           .outputs = network->widths[i + 1],
+                           .input_stride = layer.output_stride,
+                           .output_stride = fl_row_length(network->dtype, network->widths[i + 1]),
+                           .input = layer.output,
+                           .d_input = layer.d_output};
+        layer.weights = take(&parameters, layer.inputs + 1, layer.output_stride);
+        layer.output = take(&scratch, rows, layer.output_stride);
+        if (reach != FL_NO_GRADIENT) layer.d_output = take(&scratch, rows, layer.output_stride);
+        if (reach == FL_GRADIENT_OF_INPUTS || (reach == FL_GRADIENT_OF_WEIGHTS && i > 0))
+            layer.transposed = take(&scratch, layer.output_stride, layer.input_stride);
+        if (work) work->layers[i] = layer;
+    }
+    return scratch.used;
+}
+
+fl_workspace *fl_new_workspace(const fl_network *network, int64_t rows, fl_gradient_reach reach) {
+    fl_workspace *work = aligned_alloc(LINE_BYTES, lay_out(network, rows, reach, NULL));
+    if (!work) return NULL;
+    *work = (fl_workspace){.network = *network,
+                           .dense = dense_kernels(network->dtype),
+                           .features = feature_kernels(network->dtype),
+                           .itemsize = fl_itemsize(network->dtype),
+                           .last = &work->layers[network->depth - 1]};
+    lay_out(network, rows, reach, work);
+
+    for (const fl_layer *layer = work->layers; layer <= work->last; layer++) {
+        int64_t vectors = (layer->inputs + 1) * fl_divide_up(layer->outputs, work->dense->lanes);
+        work->nanoseconds_per_record += NANOSECONDS_PER_FMA * (double)vectors;
+        if (layer->transposed)
+            work->dense->transpose(layer->weights, layer->output_stride, layer->transposed,
+                                   layer->input_stride, layer->inputs, layer->outputs);
+    }
+    /* A loss writes only the true outputs' gradients, and the padding's must be 0. */
+    if (reach != FL_NO_GRADIENT)
+        memset(work->last->d_output, 0, rows * work->last->output_stride * work->itemsize);
+    return work;
+}
+
+/* ---- Products ---- */
+
+static void multiply_here(const fl_workspace *work, fl_product *p) {
+    if (work->uses_blas && fl_min(p->m, fl_min(p->n, p->k)) >= BLAS_MIN_SIDE) {
+        const bool transposed = p->a_column_stride != 1;
+        fl_gemm(&(fl_gemm_args){.is_double = work->network.dtype == FL_FLOAT64,
+                                .transpose_a = transposed,
+                                .m = p->m,
+                                .n = p->n,
+                                .k = p->k,
+                                .alpha = 1,
+                                .a = p->a,
+                                .b = p->b,
+                                .c = p->c,
+                                .lda = transposed ? p->a_column_stride : p->a_row_stride,
+                                .ldb = p->b_stride,
+                                .ldc = p->c_stride});
+        if (p->finish == FL_FINISH_AS_IS) return;
+        p->k = 0; /* only the finish is left */
+        p->adds_to_c = true;
+    }
+    work->dense->multiply(p);
+}
+
+typedef struct {
+    const fl_workspace *work;
+    const fl_product *product;
+    int64_t panel, panels, parts;
+} column_job;
+
+static void multiply_columns(void *context, int64_t part) {
+    const column_job *job = context;
+    const int64_t begin = job->panel * fl_part_start(job->panels, job->parts, part);
+    const int64_t end = job->panel * fl_part_start(job->panels, job->parts, part + 1);
+    fl_product p = *job->product;
+    p.n = fl_min(end, p.n) - begin;
+    p.b = fl_element(job->work, p.b, 0, 0, begin);
+    p.c = fl_element(job->work, p.c, 0, 0, begin);
+    if (p.activations) p.activations = fl_element(job->work, p.activations, 0, 0, begin);
+    multiply_here(job->work, &p);
+}
+
+void fl_multiply(const fl_workspace *work, fl_product product, int threads) {
+    product.n = fl_round_up(product.n, work->dense->lanes);
+    if (threads == 1 || product.n * work->itemsize <= PANEL_BYTES) {
+        multiply_here(work, &product);
+        return;
+    }
+    const int64_t panel = PANEL_BYTES / work->itemsize, panels = fl_divide_up(product.n, panel);
+    column_job job = {work, &product, panel, panels, fl_min(panels, threads)};
+    /* Fetching a vector of B takes as long as a few FMAs. */
+    const double vectors = (double)((product.m + 3) * product.k * product.n / work->dense->lanes);
+    fl_parallel_for(job.parts, NANOSECONDS_PER_FMA * vectors, multiply_columns, &job);
+}
+
+/* ---- Passes ---- */
+
+static void append_ones(const fl_workspace *work, const fl_layer *layer, fl_rows rows) {
+    char *one = fl_element(work, layer->input, layer->input_stride, rows.first, layer->inputs);
+    const int64_t stride = layer->input_stride;
+    if (work->network.dtype == FL_FLOAT32)
+        for (int64_t row = 0; row < rows.count; row++) ((float *)one)[row * stride] = 1;
+    else
+        for (int64_t row = 0; row < rows.count; row++) ((double *)one)[row * stride] = 1;
+}
+
+bool fl_forward(const fl_workspace *work, fl_rows rows, const fl_records *records,
+                int64_t first_record) {
+    const fl_finish finish = work->network.activation == FL_RELU ? FL_FINISH_RELU : FL_FINISH_TANH;
+    bool is_finite = true;
+    for (const fl_layer *layer = work->layers; layer <= work->last; layer++) {
+        char *input = fl_element(work, layer->input, layer->input_stride, rows.first, 0);
+        if (layer == work->layers)
+            is_finite = work->features->load(&work->network, records, first_record, rows.count,
+                                             input, layer->input_stride);
+        append_ones(work, layer, rows);
+        fl_product product = {
+            .m = rows.count,
+            .n = layer->outputs,
+            .k = layer->inputs + 1,
+            .a = input,
+            .b = layer->weights,
+            .c = fl_element(work, layer->output, layer->output_stride, rows.first, 0),
+            .a_row_stride = layer->input_stride,
+            .a_column_stride = 1,
+            .b_stride = layer->output_stride,
+            .c_stride = layer->output_stride,
+            .finish = layer == work->last ? FL_FINISH_AS_IS : finish,
+        };
+        fl_multiply(work, product, rows.threads);
+    }
+    return is_finite;
+}
+
+void fl_backward(const fl_workspace *work, fl_rows rows) {
+    const fl_finish finish =
+        work->network.activation == FL_RELU ? FL_FINISH_RELU_SLOPE : FL_FINISH_TANH_SLOPE;
+    for (int i = work->network.depth - 1; i >= 0 && work->layers[i].transposed; i--) {
+        const fl_layer *layer = &work->layers[i];
+        fl_product product = {
+            .m = rows.count,
+            .n = layer->inputs,
+            .k = layer->outputs,
+            .a = fl_element(work, layer->d_output, layer->output_stride, rows.first, 0),
+            .b = layer->transposed,
+            .c = fl_element(work, layer->d_input, layer->input_stride, rows.first, 0),
+            .a_row_stride = layer->output_stride,
+            .a_column_stride = 1,
+            .b_stride = layer->input_stride,
+            .c_stride = layer->input_stride,
+            .finish = i == 0 ? FL_FINISH_AS_IS : finish,
+            .activations = fl_element(work, layer->input, layer->input_stride, rows.first, 0),
+        };
+        fl_multiply(work, product, rows.threads);
+    }
+}
