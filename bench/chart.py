@@ -30,7 +30,7 @@ def draw(rows: list[Row], machine: str, path: Path) -> None:
 
     title = (
         f"fastlik is {geometric_mean(rows):.1f}x the speed of the fastest peer, "
-        f"and {geometric_mean(rows, 'numpy'):.0f}x NumPy's"
+        f"and {geometric_mean(rows, 'numpy'):.1f}x NumPy's"
     )
     earlier = " Some timings are from earlier runs." * any(row.saved for row in rows)
     subtitle = f"Geometric means over these cases. {machine}.{earlier}"

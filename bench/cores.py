@@ -65,7 +65,7 @@ def main() -> None:
     parser = argparse.ArgumentParser("python -m bench.cores", description=__doc__)
     parser.add_argument("--case", nargs="+", type=Case.parse, default=list(map(Case.parse, CASES)))
     parser.add_argument("--settings", nargs="+", choices=SETTINGS, default=SETTINGS)
-    parser.add_argument("--seconds", type=float, default=0.1, help="the length of a turn")
+    parser.add_argument("--seconds", type=float, default=0.2, help="the length of a turn")
     options = parser.parse_args()
 
     lines, targets = [], []

@@ -46,7 +46,7 @@ def time_steps(rows: int, classes: int, features: int, seconds: float) -> dict[s
         "fastlik": step(fl.cross_entropy_and_grad),
     }
     np.testing.assert_allclose(steps["fastlik"](), steps["NumPy"](), atol=1e-5)
-    return race(steps, rounds=2, seconds=seconds, statistic=statistics.fmean, warm_up=False)
+    return race(steps, rounds=3, seconds=seconds, statistic=statistics.fmean, warm_up=False)
 
 
 def _time_in_process(first_import: str, jobs: list[tuple]) -> list[dict[str, float]]:

@@ -55,7 +55,7 @@ class Heat:
 
     def __init__(self, case: Case, plan: Plan, store: Store) -> None:
         self.case, self.plan, self.store = case, plan, store
-        self.calls: dict[str, tuple[Call, float]] = {}  # with the first call's seconds
+        self.calls: dict[str, tuple[Call, float]] = {}  # with its quickest time so far
         self.samples: dict[str, list[float]] = {}
         self.excused: dict[str, str] = {}
         self.inputs = None
@@ -75,7 +75,7 @@ class Heat:
         rounds = max(1, round(self.plan.turn_seconds / seconds))
         benchmark.pedantic(call if calls > 1 else call_and_free, rounds=rounds, iterations=calls)
         self.samples.setdefault(name, []).extend(benchmark.stats.stats.data)
-        self.calls[name] = call, min(self.samples[name])
+        self.calls[name] = call, min(self.calls[name][1], *self.samples[name])
 
     def finish(self) -> None:
         """Save the timings and let go of the arrays."""
@@ -124,7 +124,7 @@ class Heat:
             return False
         rivals = (COPIES if name in COPIES else PEERS) & self.samples.keys()
         best = min(statistics.median(self.samples[rival]) for rival in rivals)
-        return min(self.samples[name]) > _OUT_OF_THE_RUNNING * best
+        return self.calls[name][1] > _OUT_OF_THE_RUNNING * best
 
 
 def test_turn(benchmark: BenchmarkFixture, heat: Heat, contestant: str, last: bool) -> None:

@@ -74,7 +74,7 @@ def main() -> None:
         growth.append(after / before)
         cells = [f"{small / 1e6:.1f} MB", f"{large / 1e6:.1f} MB"]
         cells += [f"{seconds * 1e9:.3f} ns" for seconds in (before, after)]
-        lines.append([re.sub(r"(?<!\d)1(?!\d)", "N", text), *cells])
+        lines.append([re.sub(r"(?<!\d)1(?!\d)", "N", text, count=1), *cells])
 
     header = [f"{what}, {size:g} MB" for what in ("Scratch", "Per element") for size in sizes]
     targets = [
