@@ -68,8 +68,11 @@ def make_inputs(case: Case) -> Inputs:
     if case.ignored:
         labels[ignored] = IGNORE_INDEX
     if case.target == "soft":
-        target = np.exp(_normal(case.shape, rng), dtype=np.float64) * np.isfinite(logits)
-        inputs["target"] = _laid_out(target / target.sum(axis, keepdims=True), case)
+        target = _normal(case.shape, rng).astype(computing_dtype(case), copy=False)
+        np.exp(target, out=target)
+        target *= np.isfinite(logits)
+        target /= target.sum(axis, np.float64, keepdims=True)
+        inputs["target"] = _laid_out(target, case)
     if case.sample_weight:
         inputs["sample_weight"] = _weights(labels.shape, case, rng)
     if case.class_weight:

@@ -11,7 +11,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from fastlik._core import select_isa
 from pytest_benchmark.fixture import BenchmarkFixture
 
 import fastlik as fl
@@ -87,7 +86,7 @@ class Heat:
         self.inputs = self.expected = None
 
     def _start(self) -> None:
-        select_isa(self.case.isa or _DEFAULT_ISA)
+        fl._core.select_isa(self.case.isa or _DEFAULT_ISA)
         fl.set_num_threads(self.case.threads)
         self.inputs = make_inputs(self.case)
         result = with_numpy.lookup(self.case, self.inputs)()
