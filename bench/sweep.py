@@ -54,9 +54,8 @@ def draw_cases(seed: int, largest_bytes: float, api: str = "numpy") -> Iterator[
         has_out = case.grad or function.endswith("softmax")
         scalar = "scalar" in (case.mean_per, case.scale_per)
         case = replace(case, out=dice.chance(0.15) and has_out and not scalar)
-        if api == "torch":  # PyTorch's signatures have neither, and only the variance
-            scale = "var" if case.family == "gaussian_nll" else case.scale
-            case = replace(case, sample_weight=False, out=False, scale=scale, mean_per="full")
+        if api == "torch":
+            case = _within_torch_signatures(case)
         isa = isas[int(dice.random() * len(isas))]
         yield replace(case, isa=None if isa == fl.info()["isa"] else isa)
 
@@ -104,6 +103,15 @@ def _draw_gaussian(case: Case, elements: float, dice: _Dice) -> Case:
         scale_per=dice.weighted(full=2, scalar=spread, row=spread * lines, column=spread * lines),
         mean_per=dice.weighted(full=8, scalar=spread, row=spread * lines, column=spread * lines),
     )
+
+
+def _within_torch_signatures(case: Case) -> Case:
+    """PyTorch has no sample weights or `out`, and takes a variance per element or per row."""
+    case = replace(case, sample_weight=False, out=False)
+    if case.family != "gaussian_nll":
+        return case
+    scale_per = "row" if case.scale_per in ("row", "column") else "full"
+    return replace(case, scale="var", scale_per=scale_per, mean_per="full")
 
 
 def targets(rows: list[Row]) -> list[str]:
