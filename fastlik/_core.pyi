@@ -1,5 +1,7 @@
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, SupportsIndex, TypeAlias, overload
 
+import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 _Array: TypeAlias = NDArray[Any]
@@ -125,3 +127,49 @@ def vector_math(name: str, x: _Array) -> _Array: ...
 
 # blas.pxi
 def install_blas(sgemm: object, dgemm: object) -> None: ...
+
+# train.pxi
+MIN_LOG_SIGMA: float
+
+class NonFiniteInput(ValueError): ...
+
+class Network:
+    widths: tuple[int, ...]
+    activation: str
+    dtype: np.dtype[Any]
+    centre: _Array
+    scale: _Array
+    parameters: _Array
+    def __init__(
+        self, widths: Sequence[int], activation: str, dtype: str, centre: _Array, scale: _Array
+    ) -> None: ...
+    def layers(self, flat: _Array | None = None) -> list[_Array]: ...
+    def set_layers(self, layers: Sequence[_Array]) -> None: ...
+    def needs_blas(self, records: int) -> bool: ...
+    def apply(
+        self,
+        x: _Array,
+        rows: _Array | None = None,
+        d_output: _Array | None = None,
+        threads: int = 0,
+    ) -> _Array: ...
+
+class Trainer:
+    first_moments: _Array
+    def __init__(
+        self, network: Network, optimizer: str, batch_size: int, weight_decay: float, threads: int
+    ) -> None: ...
+    def run(
+        self,
+        x: _Array,
+        rows: _Array,
+        loss: str | Callable[[_Array, _Array], tuple[_Array, _Array]],
+        target: _Array,
+        weight: _Array | None,
+        learning_rates: _Array,
+    ) -> _Array: ...
+
+def reads_in_place(x: _Array) -> bool: ...
+def add_statistics(
+    x: _Array, rows: _Array | None, weight: _Array | None, table: _Array
+) -> None: ...

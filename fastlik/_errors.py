@@ -16,6 +16,12 @@ def _first(name: str, values: Array, bad: Array) -> str:
     return f"{name}{index} is {values[position]!s}"
 
 
+def _outside(values: Array, least: Any, most: Any) -> Array:
+    """True at NaN too."""
+    wide = values.astype(np.float64, copy=False)
+    return np.asarray(~((wide >= least) & (wide <= most)))
+
+
 def _counted(sample_weight: Array | None, shape: tuple[int, ...]) -> Array:
     """Which records of a loss of this shape have a weight."""
     weight = np.ones(()) if sample_weight is None else sample_weight
@@ -24,20 +30,22 @@ def _counted(sample_weight: Array | None, shape: tuple[int, ...]) -> Array:
     )
 
 
-def bad_sample_weight(sample_weight: Array, mean: bool) -> ValueError:
-    with np.errstate(invalid="ignore"):
-        bad = ~np.isfinite(sample_weight) | (mean & (sample_weight < 0))
-    rule = 'finite, and negative only with reduction="sum" or "none"'
-    return ValueError(
-        f"{_first('sample_weight', sample_weight, bad)}: weights must be {rule}; "
-        "use 0 to skip a record"
-    )
+def bad_sample_weight(
+    sample_weight: Array, mean: bool, computing_type: np.dtype[Any]
+) -> ValueError:
+    if mean:
+        bad = _outside(sample_weight, 0, np.finfo(np.float64).max)
+        rule = 'finite, and negative only with reduction="sum" or "none"'
+    else:
+        bad = _outside(sample_weight, np.finfo(computing_type).min, np.finfo(computing_type).max)
+        rule = f"finite in {computing_type}"
+    found = _first("sample_weight", sample_weight, bad)
+    return ValueError(f"{found}: weights must be {rule}; use 0 to skip a record")
 
 
 def bad_class_weight(class_weight: Array, computing_type: np.dtype[Any]) -> ValueError:
-    wide = class_weight.astype(np.float64)
     found = _first(
-        "class_weight", class_weight, ~((wide >= 0) & (wide <= np.finfo(computing_type).max))
+        "class_weight", class_weight, _outside(class_weight, 0, np.finfo(computing_type).max)
     )
     return ValueError(f"{found}: class weights must be at least 0, and finite in {computing_type}")
 
@@ -45,14 +53,13 @@ def bad_class_weight(class_weight: Array, computing_type: np.dtype[Any]) -> Valu
 def bad_label(
     labels: Array, classes: int, ignore_index: int | None, sample_weight: Array | None
 ) -> ValueError:
-    wide = labels.astype(np.float64)
-    valid = (wide >= 0) & (wide < classes) & (wide == np.floor(wide))
-    if ignore_index is not None:
-        valid |= (
-            labels.astype(object) == ignore_index
-            if labels.dtype.kind in "iu"
-            else wide == ignore_index
-        )
+    if labels.dtype.kind in "iu":
+        valid = (labels >= 0) & (labels < classes) | (labels == ignore_index)
+    else:
+        wide = labels.astype(np.float64, copy=False)
+        valid = (wide >= 0) & (wide < classes) & (wide == np.floor(wide))
+        if ignore_index is not None:
+            valid |= wide == ignore_index
     found = _first("target", labels, ~valid & _counted(sample_weight, labels.shape))
     skip = "set ignore_index" if ignore_index is None else f"label it {ignore_index} (ignore_index)"
     return ValueError(
@@ -67,8 +74,8 @@ def bad_target_row(
     counted = np.expand_dims(
         _counted(sample_weight, rows.shape[:axis] + rows.shape[axis + 1 :]), axis
     )
-    wide = rows.astype(np.float64)
-    found = _first("target", rows, ((wide < 0) | (wide > np.finfo(computing_type).max)) & counted)
+    bad = _outside(rows, 0, np.finfo(computing_type).max) & (rows == rows)
+    found = _first("target", rows, bad & counted)
     return ValueError(
         f"{found}, but a target with the logits' shape holds probabilities or counts: "
         f"make each at least 0, and finite in {computing_type}"

@@ -17,9 +17,6 @@ cdef extern from "Python.h":
     PyThreadState *PyEval_SaveThread()
     void PyEval_RestoreThread(PyThreadState *state)
 
-cdef extern from "numpy/arrayobject.h":
-    object PyArray_NewLikeArray(ndarray prototype, cnp.NPY_ORDER order, cnp.dtype descr, int subok)
-
 # Shapes and strides are handed to C without a copy.
 if sizeof(cnp.npy_intp) != sizeof(int64_t):
     raise ImportError("fastlik needs a 64-bit Python")
@@ -154,16 +151,6 @@ cdef inline int axis_index(axis, int rank, str name) except -1:
     return index + rank if index < 0 else index
 
 
-cdef inline ndarray empty(int rank, const cnp.npy_intp *shape, fl_dtype computing_type):
-    cdef int number = cnp.NPY_FLOAT32 if computing_type == FL_FLOAT32 else cnp.NPY_FLOAT64
-    return cnp.PyArray_SimpleNew(rank, <cnp.npy_intp *>shape, number)
-
-
-cdef inline ndarray empty_like(ndarray array, dtype):
-    Py_INCREF(dtype)  # NumPy takes this reference
-    return PyArray_NewLikeArray(array, cnp.NPY_KEEPORDER, <cnp.dtype>dtype, 0)
-
-
 cdef inline object gradient_dtype(ndarray argument, fl_dtype computing_type):
     return argument.descr if is_float(argument) else numpy_dtype(computing_type)
 
@@ -239,3 +226,25 @@ cdef inline PyThreadState *release_gil_unless_tiny(int64_t elements) noexcept:
 cdef inline void retake_gil(PyThreadState *state) noexcept:
     if state:
         PyEval_RestoreThread(state)
+
+
+cdef inline double float_at(ndarray packed, Py_ssize_t index) noexcept:
+    if dtype_of(packed) == FL_FLOAT32:
+        return (<float *>packed.data)[index]
+    return (<double *>packed.data)[index]
+
+
+cdef ndarray packed_floats(ndarray vector, fl_dtype dtype):
+    """A 1-D array as contiguous float32 or float64. Overflow gives infinity, with no warning."""
+    cdef fl_dtype exact = dtype if dtype_of(vector) == <int>dtype else FL_FLOAT64
+    if dtype_of(vector) != <int>exact or not cnp.PyArray_ISCARRAY_RO(vector):
+        vector = vector.astype(numpy_dtype(exact))
+    if exact == dtype:
+        return vector
+    cdef ndarray narrowed = empty(1, vector.shape, dtype)
+    cdef const double *source = <const double *>vector.data
+    cdef float *destination = <float *>narrowed.data
+    cdef Py_ssize_t i
+    for i in range(vector.shape[0]):
+        destination[i] = <float>source[i]
+    return narrowed

@@ -70,11 +70,13 @@ cdef inline void set_losses(
 
 
 cdef inline int check_batch_status(
-    fl_status status, ndarray sample_weight, bint mean=False
+    fl_status status, ndarray sample_weight, const fl_batch *batch=NULL
 ) except -1:
     """Raise for the failures that any kernel can have."""
     if status == FL_NO_MEMORY:
         raise MemoryError("fastlik could not allocate its scratch memory")
     if status == FL_BAD_SAMPLE_WEIGHT:
-        raise _errors.bad_sample_weight(sample_weight, mean)
+        raise _errors.bad_sample_weight(
+            sample_weight, batch.mean, numpy_dtype(batch.computing_type)
+        )
     return 0

@@ -43,9 +43,15 @@ cdef ndarray set_class_weight(fl_cross_entropy_problem *problem, ndarray class_w
             f"class_weight has shape {shape_of(class_weight)}: "
             f"it must be ({classes},), one weight per class"
         )
-    cdef ndarray packed = class_weight
-    if dtype_of(packed) != <int>problem.batch.computing_type or not cnp.PyArray_ISCARRAY_RO(packed):
-        packed = class_weight.astype(numpy_dtype(problem.batch.computing_type))
+    cdef fl_dtype dtype = problem.batch.computing_type
+    cdef ndarray packed = packed_floats(class_weight, dtype)
+    cdef cnp.npy_intp k = 0
+    # A mean does not depend on its weights' scale, so that scale must not make them underflow.
+    if problem.batch.mean:
+        while k < classes and 0 <= float_at(packed, k) < 1e-6:
+            k += 1
+        if k == classes and class_weight.max() > 0:
+            packed = packed_floats(class_weight / class_weight.max(), dtype)
     problem.class_weight = packed.data
     return packed
 
@@ -81,7 +87,7 @@ cdef int raise_cross_entropy_error(
     fl_status status, const fl_cross_entropy_problem *problem,
     target, sample_weight, class_weight, ignore_index,
 ) except -1:
-    check_batch_status(status, sample_weight, problem.batch.mean)
+    check_batch_status(status, sample_weight, &problem.batch)
     dtype = numpy_dtype(problem.batch.computing_type)
     if status == FL_BAD_CLASS_WEIGHT:
         raise _errors.bad_class_weight(class_weight, dtype)

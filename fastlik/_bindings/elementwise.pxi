@@ -120,7 +120,7 @@ cdef object run_elementwise(
     cdef fl_status status = kernel(&problem, options, &total)
     retake_gil(state)
     if status != FL_OK:
-        check_batch_status(status, sample_weight, kind == MEAN)
+        check_batch_status(status, sample_weight, &problem.batch)
         raise explain(
             names[count - 1], parameters[count - 1], shape_of(target), sample_weight,
             numpy_dtype(computing_type),

@@ -106,7 +106,6 @@ static void sum_segment(void *context, int64_t segment) {
     load_block(&b);
     bool keeps_exps = needs_exps(job->plan) && job->plan->out_holds_exps;
     if (keeps_exps) open_output(&b, &out);
-    memset(work->segment.of[LABEL_LOGIT], 0, (size_t)b.records * sizeof(real));
     sum_block(&b, job->tile, keeps_exps ? &out.strips : NULL, &work->segment);
     keep_segment_sums(&b, job->tile, &work->segment, segment, job->segment_sums);
     end_flush_to_zero(mode);
@@ -203,7 +202,8 @@ static fl_status plan_loss(categorical_plan *plan, const fl_cross_entropy_proble
     plan->mean_class_weight = 1;
     if (problem->class_weight) {
         int64_t classes = problem->batch.shape[problem->class_axis];
-        if (!weights_are_valid(problem->class_weight, classes, false)) return FL_BAD_CLASS_WEIGHT;
+        if (!weights_are_valid(problem->class_weight, classes, CLASS_WEIGHT_RANGE))
+            return FL_BAD_CLASS_WEIGHT;
         plan->mean_class_weight = sum_reals(problem->class_weight, classes) / (double)classes;
     }
     return FL_OK;

@@ -7,12 +7,13 @@
 
 #define TILE_ELEMENTS (16384 / (int)sizeof(real))
 
-bool weights_are_valid(const real *weights, int64_t length, bool may_be_negative) {
-    vreal least = v_splat(may_be_negative ? -REAL_MAX : 0);
+bool weights_are_valid(const real *weights, int64_t length, weight_range range) {
+    vreal least = v_splat((real)range.least),
+          most = v_splat((real)(range.most < REAL_MAX ? range.most : REAL_MAX));
     vmask invalid = v_first_lanes(0);
     EACH_VECTOR(at, count, length, {
         vreal weight = v_load_first(weights + at, count);
-        invalid |= v_less(weight, least) | v_not_less(weight, v_splat(INFINITY));
+        invalid |= v_less(weight, least) | v_less(most, weight) | v_not_equal(weight, weight);
     });
     return !v_any(invalid);
 }
@@ -30,7 +31,7 @@ static fl_status sum_tiles(const void *context, int64_t begin, int64_t end, fl_s
         fl_grid_locate(&plan->grid, index, &tile);
         fl_box_init(&box, &plan->batch->sample_weight, &plan->grid, &tile, 0);
         const real *weights = view_box(&box, fl_scratch());
-        if (!weights_are_valid(weights, tile.elements, !plan->batch->mean))
+        if (!weights_are_valid(weights, tile.elements, sample_weight_range(plan->batch)))
             return FL_BAD_SAMPLE_WEIGHT;
         fl_sum_add(sums, sum_reals(weights, tile.elements));
     }

@@ -29,8 +29,10 @@
 
 #define MAX_THREADS 256
 #define NANOSECONDS_PER_THREAD 2500.0 /* less work than this does not repay a fork and join */
-#define MAX_CREDIT 8e6                /* nanoseconds: rides out a stray stall */
-#define MAX_DEBT 3e7                  /* a suspended process is no sign of contention */
+/* Moving the last of a share's data to another core takes longer than waiting for its thread. */
+#define NANOSECONDS_NOT_WORTH_TAKING 5000.0
+#define MAX_CREDIT 8e6 /* nanoseconds: rides out a stray stall */
+#define MAX_DEBT 3e7   /* a suspended process is no sign of contention */
 #define REPAID_BY_SERIAL_TIME 0.08
 #define REPAID_BY_ANY_TIME 0.01 /* so that old trouble is forgotten */
 
@@ -98,29 +100,44 @@ static void run_serially(int64_t count, fl_task *task, void *context) {
     for (int64_t index = 0; index < count; index++) task(context, index);
 }
 
-static void work(int thread, int threads, fl_task *task, void *context) {
+typedef struct {
+    fl_task *task;
+    void *context;
+    int threads;
+    int64_t reserved; /* the last tasks of a share, which are left to its own thread */
+} parallel_loop;
+
+static int64_t drain(const parallel_loop *loop, int share, int64_t left_over) {
+    int64_t end = shares[share].end, done = 0;
+    for (int64_t index;
+         shares[share].next < end - left_over && (index = shares[share].next++) < end; done++)
+        loop->task(loop->context, index);
+    return done;
+}
+
+static void work(const parallel_loop *loop, int thread) {
     if (thread > 0 && !fl_scratch()) return; /* the others take this share */
     double start = now();
-    int64_t done = 0;
-    for (int i = 0; i < threads; i++) {
-        int share = (thread + i) % threads;
-        int64_t end = shares[share].end;
-        for (int64_t index; (index = shares[share].next++) < end; done++) task(context, index);
-    }
+    int64_t done = drain(loop, thread, 0);
+    for (int i = 1; i < loop->threads; i++)
+        done += drain(loop, (thread + i) % loop->threads, loop->reserved);
     shares[thread].tasks_done = done;
     shares[thread].busy_time = now() - start;
 }
 
 /* Returns the time that one thread would have taken, judged by the least disturbed one. */
-static double run_in_parallel(int threads, int64_t count, fl_task *task, void *context) {
+static double run_in_parallel(parallel_loop loop, int64_t count) {
+    const int threads = loop.threads;
     for (int i = 0; i < threads; i++) {
         atomic_store_explicit(&shares[i].next, fl_part_start(count, threads, i),
                               memory_order_relaxed);
         shares[i].end = fl_part_start(count, threads, i + 1);
         shares[i].tasks_done = 0;
     }
-    OPENMP(omp parallel num_threads(threads))
-    work(omp_get_thread_num(), threads, task, context);
+    OPENMP(omp parallel num_threads(threads) firstprivate(loop))
+    work(&loop, omp_get_thread_num());
+    /* OpenMP may have started fewer threads than were asked for. */
+    for (int i = 1; i < threads; i++) drain(&loop, i, 0);
 
     int best = 0;
     for (int i = 1; i < threads; i++)
@@ -141,7 +158,9 @@ void fl_parallel_for(int64_t count, double nanoseconds, fl_task *task, void *con
     double start = now(), gain;
     if (balance < 0) balance = fmin(0, balance + (start - balance_time) * REPAID_BY_ANY_TIME);
     if (guard_disabled || balance + nanoseconds * REPAID_BY_SERIAL_TIME >= 0) {
-        double serial_time = run_in_parallel(threads, count, task, context);
+        int64_t reserved = (int64_t)(NANOSECONDS_NOT_WORTH_TAKING / nanoseconds * (double)count);
+        double serial_time =
+            run_in_parallel((parallel_loop){task, context, threads, reserved}, count);
         balance_time = now();
         gain = serial_time - (balance_time - start);
         if (balance + gain < 0) count_usable_cpus(); /* the affinity may have shrunk */

@@ -37,6 +37,9 @@ fl_status fl_reduce(const fl_reduction *reduction, double totals[FL_MAX_SUMS]) {
     blocks = fl_min(blocks, fl_min(reduction->units, MAX_BLOCKS));
     if (blocks <= 1) return run_range(reduction, 0, reduction->units, totals);
 
+    /* Blocks of unequal size should at least split evenly between the usual numbers of threads. */
+    if (blocks < reduction->units) blocks &= blocks >= 8 ? -4 : -2;
+
     progress all;
     all.reduction = reduction;
     all.blocks = blocks;

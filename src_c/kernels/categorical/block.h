@@ -112,12 +112,6 @@ static inline void close_output(const block *b, const block_output *out) {
     if (!out->is_direct) store_box(&out->box, out->matrix.data);
 }
 
-/* Where class `k` of the block is, for a record. */
-FL_INLINE real *element_of(const block *b, strips s, unsigned record, int64_t k) {
-    if (b->across) return s.data + record / LANES * s.pitch + record % LANES + k * LANES;
-    return s.data + record * s.pitch + k;
-}
-
 /* One value per record, spread over the lanes of a strip. */
 FL_INLINE vreal spread(const block *b, const real *values, int strip) {
     return b->across ? v_load(values + strip * LANES) : v_splat(values[strip]);
@@ -171,7 +165,8 @@ typedef struct {
 
 FL_INLINE prefetcher start_prefetch(const block *b, int operand) {
     const categorical_plan *plan = b->plan;
-    if (!plan->operand[operand].data) return (prefetcher){.strip = (uintptr_t)b};
+    if (!plan->prefetches || !plan->operand[operand].data)
+        return (prefetcher){.strip = (uintptr_t)b};
     prefetch_steps steps = plan->prefetch[operand];
     int64_t offset = b->record_tile->offset[operand] + b->class_tile.offset[operand] + steps.block;
     return (prefetcher){(uintptr_t)plan->operand[operand].data + (uintptr_t)offset, 0, steps.strip,

@@ -18,6 +18,8 @@
 #define L1_BLOCK IN_REALS(16 << 10)
 #define DIRECT_SEGMENT IN_REALS(64 << 10)
 #define COLUMN_RUN IN_REALS(512) /* the shortest piece of a column that memory delivers well */
+/* Smaller logits are likely in cache, where a prefetch only takes lines from the next thread. */
+#define PREFETCHED_ELEMENTS IN_REALS(3 << 19)
 #define FEW_CLASSES (2 * LANES > 16 ? 2 * LANES : 16)
 
 enum {
@@ -51,6 +53,7 @@ typedef struct {
     bool across;
     bool by_record[MATRIX_OPERANDS]; /* a record's classes are closer than a class's records */
     bool out_holds_exps;             /* between the two visits to a segment */
+    bool prefetches;
     prefetch_steps prefetch[MATRIX_OPERANDS];
     real *segment_sums; /* if NULL, each thread's scratch has room for them */
     fl_grid records, classes;
@@ -111,7 +114,9 @@ static inline bool plan_blocks(categorical_plan *plan, int rank, const int64_t *
     for (int k = 0; k < MATRIX_OPERANDS; k++) plan->by_record[k] = lies_by_record(plan, k);
     plan->across = lanes_run_across(plan);
     cut_into_blocks(plan);
-    for (int k = 0; k < MATRIX_OPERANDS; k++) plan->prefetch[k] = plan_prefetch(plan, k);
+    plan->prefetches = plan->records.elements * plan->classes.elements > PREFETCHED_ELEMENTS;
+    for (int k = 0; k < MATRIX_OPERANDS && plan->prefetches; k++)
+        plan->prefetch[k] = plan_prefetch(plan, k);
     return true;
 }
 

@@ -20,6 +20,7 @@ typedef struct {
     int64_t label[MAX_RECORDS];            /* 0 for a skipped record */
     double wide[MAX_RECORDS];              /* passing values */
     record_values result;                  /* the loss before its weight, or logsumexp */
+    record_values small_label;
     record_factors factors;
     record_sums sums;
 } record_tile;
@@ -37,7 +38,8 @@ static inline fl_status read_weights(const categorical_plan *plan, record_tile *
     fl_box box;
     box_of_records(&box, plan, t, WEIGHTS);
     load_box_as_double(&box, t->weight);
-    bool valid = double_weights_are_valid(t->weight, t->count, !plan->loss->batch.mean);
+    bool valid =
+        double_weights_are_valid(t->weight, t->count, sample_weight_range(&plan->loss->batch));
     return valid ? FL_OK : FL_BAD_SAMPLE_WEIGHT;
 }
 
@@ -79,6 +81,8 @@ static inline fl_status read_labels(const categorical_plan *plan, record_tile *t
     }
     if (any_invalid < 0) return FL_BAD_LABEL;
 
+    if (classes <= LANES)
+        for (int r = 0; r < count; r++) t->small_label[r] = (real)(int32_t)t->label[r];
     const real *class_weight = plan->loss->class_weight;
     for (int r = 0; class_weight && r < count; r++)
         t->sums.of[WEIGHTED_MASS][r] = class_weight[t->label[r]];
@@ -111,21 +115,56 @@ static inline double weight_in_mean(const categorical_plan *plan, record_tile *t
     return sum_doubles(t->wide, t->count);
 }
 
-#define EACH_LABEL_IN(b, t, r, k, statement)                                                       \
-    for (int r = 0, count_ = (b)->records; r < count_; r++) {                                      \
-        int64_t k = (t)->label[r] - (b)->class_tile.start;                                         \
-        if ((uint64_t)k < (uint64_t)(b)->classes) statement;                                       \
+/* Where each record's label is in the strips, or -1 if it is in another segment. */
+FL_INLINE void locate_labels(const block *b, const record_tile *t, int64_t pitch,
+                             int64_t *restrict offset) {
+    const int64_t first = b->class_tile.start, classes = b->classes, count = b->records;
+    const bool across = b->across;
+    for (int64_t r = 0; r < count; r++) {
+        int64_t k = t->label[r] - first;
+        int64_t at = across ? (r & -LANES) * (int32_t)classes + (r & (LANES - 1)) + k * LANES
+                            : r * pitch + k;
+        offset[r] = k >= 0 && k < classes ? at : INT64_MIN;
     }
-
-/* Leaves alone the records whose label is in another segment. */
-FL_NOINLINE void pick_label_logits(const block *restrict b, const record_tile *restrict t,
-                                   real *restrict picked) {
-    EACH_LABEL_IN(b, t, r, k, picked[r] = *element_of(b, b->logits, (unsigned)r, k));
 }
 
-FL_NOINLINE void write_label_gradients(const block *restrict b, const record_tile *restrict t,
-                                       strips out) {
-    EACH_LABEL_IN(b, t, r, k, *element_of(b, out, (unsigned)r, k) = t->factors.label_gradient[r]);
+FL_INLINE bool labels_by_vector(const block *b) {
+    return b->across && b->plan->classes.elements <= LANES;
+}
+
+FL_NOINLINE void pick_label_logits(const block *b, const record_tile *t, real *restrict picked) {
+    const int count = b->records;
+    const real *logits = b->logits.data;
+    if (labels_by_vector(b)) {
+        const int64_t classes = b->classes;
+        for (int r = 0; r < count; r += LANES) {
+            vreal label = v_load(t->small_label + r), found = V_ZERO;
+            for (int64_t k = 0; k < classes; k++, label -= 1, logits += LANES)
+                found = v_select(v_equal(label, V_ZERO), v_load(logits), found);
+            v_store(picked + r, found);
+        }
+        return;
+    }
+    FL_ALIGNED int64_t offset[MAX_RECORDS];
+    locate_labels(b, t, b->logits.pitch, offset);
+    for (int r = 0; r < count; r++) picked[r] = offset[r] == INT64_MIN ? 0 : logits[offset[r]];
+}
+
+FL_NOINLINE void write_label_gradients(const block *b, const record_tile *t, strips out) {
+    const int count = b->records;
+    if (labels_by_vector(b)) {
+        const int64_t classes = b->classes;
+        for (int r = 0; r < count; r += LANES) {
+            vreal label = v_load(t->small_label + r), g = v_load(t->factors.label_gradient + r);
+            for (int64_t k = 0; k < classes; k++, label -= 1, out.data += LANES)
+                v_store(out.data, v_select(v_equal(label, V_ZERO), g, v_load(out.data)));
+        }
+        return;
+    }
+    FL_ALIGNED int64_t offset[MAX_RECORDS];
+    locate_labels(b, t, out.pitch, offset);
+    for (int r = 0; r < count; r++)
+        if (offset[r] != INT64_MIN) out.data[offset[r]] = t->factors.label_gradient[r];
 }
 
 /* REST, or NaN for a record that holds +inf or only -inf. */
