@@ -75,8 +75,8 @@ class CategoricalHead(Head):
         if unseen.any():
             first = int(np.argmax(unseen))
             raise ValueError(
-                f"{name}[{first}] is {labels.item(first)!r}, a label never seen in fit: the classes "
-                f"are {np.array2string(self.classes, separator=', ', threshold=20)}"
+                f"{name}[{first}] is {labels.item(first)!r}, a label never seen in fit: the "
+                f"classes are {np.array2string(self.classes, separator=', ', threshold=20)}"
             )
         return index
 
@@ -106,6 +106,6 @@ class CategoricalHead(Head):
         classes = np.array(self.classes.tolist()) if are_objects else self.classes
         if classes.dtype == object or classes.tolist() != self.classes.tolist():
             raise TypeError(
-                "only labels that are numbers or strings can be saved: pickle the model"
+                "only number or string labels can be saved: pickle the model instead"
             )
         return {"classes": classes, "are_objects": np.array(are_objects)}

@@ -17,6 +17,7 @@ from fastlik.train.problem import Problem, Sample
 from fastlik.train.records import Array
 from fastlik.train.settings import Settings
 
+AVERAGING = 8  # the average remembers about the last 1 / AVERAGING of the epochs
 PROBE_RECORDS = 48
 DIVERGED_LOSS_RATIO = 100  # a loss so many times the untrained one is no fit, though it be finite
 
@@ -47,6 +48,7 @@ class Descent(Fit):
         self.plan = Plan.make(settings, problem.widths, len(train.rows))
         self.network = problem.new_network()
         initialize(self.network, rng)
+        self.average = None if validation is None else problem.new_network()
         self.steps = 0
         self.best: Best | None = None
 
@@ -90,13 +92,23 @@ class Descent(Fit):
             if not math.isfinite(totals.sum()):
                 cause = f"the loss became {totals.sum()} in epoch {len(self.history['train']) + 1}"
                 raise FloatingPointError(DIVERGED.format(cause))
-            report(self.steps / (plan.epochs * plan.steps_per_epoch))
+            report(self.steps / plan.steps)
         return self.head.training_score(totals / len(sample.rows))
 
     def _validate(self, validation: Sample, epoch: int) -> float:
-        head, score = self.calibrate(self.network, validation)
+        """Scores a running average of the epochs' weights, which has less of the steps' noise.
+
+        A good epoch can thus be found early on, while the learning rate is still high.
+        """
+        assert self.average is not None
+        average, current = self.average.parameters, self.network.parameters
+        with np.errstate(all="ignore"):
+            average -= current
+            average *= epoch / (epoch + AVERAGING)
+            average += current
+        head, score = self.calibrate(self.average, validation)
         if score > (-math.inf if self.best is None else self.best.score):
-            self.best = Best(epoch, score, head, self.network.parameters.copy())
+            self.best = Best(epoch, score, head, average.copy())
         return score
 
     def _probe(self) -> float:

@@ -34,7 +34,9 @@ class Gaussian:
         if values.ndim > 2 or values.size == 0:
             raise ValueError(f"y must have shape (n,) or (n, d), not {values.shape}")
         columns = column_statistics(values, weight, "y")
-        scale = np.where(columns.deviation > 0, columns.deviation, np.maximum(abs(columns.mean), 1))
+        # A constant column gets so small a scale that the network cannot move its prediction.
+        negligible = 1e-9 * np.where(columns.mean == 0, 1, abs(columns.mean))
+        scale = np.where(columns.deviation > 0, columns.deviation, negligible)
         return GaussianHead(
             bool(self.heteroscedastic), values.ndim == 1, columns.mean, scale, np.zeros_like(scale)
         )

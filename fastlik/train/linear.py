@@ -65,8 +65,9 @@ class LinearFit(Fit):
             record(start)
         if len(scores) >= MAX_ITERATIONS:
             warnings.warn(
-                f"the linear fit had not converged after {MAX_ITERATIONS} iterations. Its likelihood "
-                "may have no maximum, as when classes are separable: pass a weight_decay or validation",
+                f"the linear fit had not converged after {MAX_ITERATIONS} iterations. Its "
+                "likelihood may have no maximum, as when classes are separable: pass a "
+                "weight_decay or a validation share",
                 RuntimeWarning,
                 stacklevel=2,
             )

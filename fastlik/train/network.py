@@ -20,19 +20,16 @@ def count_weights(widths: Sequence[int]) -> int:
 
 
 def initialize(network: _core.Network, rng: np.random.Generator) -> None:
-    """Random hidden layers. The last stays zero, so training starts from ignoring the inputs."""
-    for layer in network.layers()[:-1]:
-        bound = GAIN / math.sqrt(len(layer) - 1)
-        rng_values = rng.random(layer.shape, np.float32)
-        rng_values -= 0.5
-        np.multiply(rng_values, 2 * bound, out=layer)
-    if LAST:
-        layer = network.layers()[-1]
-        layer[:-1] = rng.uniform(-LAST, LAST, layer[:-1].shape) / math.sqrt(len(layer) - 1)
-
-
-GAIN = 1.0
-LAST = 0.0
+    """Uniform, with a variance of 1 / inputs. A linear model has no symmetry to break."""
+    if len(network.widths) == 2:
+        return
+    for layer in network.layers():
+        values = rng.random(layer.shape, np.float32)
+        values -= 0.5
+        np.multiply(values, math.sqrt(12 / len(layer)), out=layer)
+    # Outputs start near 0: even odds, or the target's own mean and sigma.
+    layer[:-1] *= 0.5
+    layer[-1] = 0
 
 
 def records_per_call(network: _core.Network, passes: int = 1) -> int:

@@ -1,16 +1,45 @@
-"""The defaults: batch size, learning rate, weight decay, and how long to train."""
+"""The defaults: batch size, learning rate, weight decay, and how long to train.
+
+They depend only on the number of records and the network's widths. docs/trainer.md lists them.
+"""
 
 import math
 from dataclasses import dataclass
 
 import numpy as np
 
+from fastlik.train.network import count_weights
 from fastlik.train.records import Array
 from fastlik.train.settings import Settings
 
-TUNE = dict(
-    lr=3e-3, wd=0.1, batch=64, steps=20000, min_steps=4000, epochs=300, patience=1e9, warm=100
-)
+MIN_STEPS, MAX_STEPS = 4_000, 40_000
+MIN_EPOCHS, USUAL_EPOCHS, MAX_EPOCHS = 10, 300, 1_000
+MAX_WORK = 5e11  # weights times records seen: some seconds on two cores
+WARM_UP_STEPS = 100
+
+
+def default_batch_size(records: int) -> int:
+    """The power of two nearest the square root of the records, from 64 to 512."""
+    return min(max(1 << round(math.log2(records) / 2), 64), 512)
+
+
+def default_learning_rate(widths: tuple[int, ...]) -> float:
+    """Adam moves every weight by about the rate, so a unit with many inputs needs a lower one."""
+    return min(0.01, 8 / widths[0], 2 / max(widths[1:-1], default=1))
+
+
+def default_weight_decay(optimizer: str, widths: tuple[int, ...], steps_per_epoch: int) -> float:
+    """Weights should not be forgotten within an epoch or two, so long epochs get less."""
+    if len(widths) == 2:
+        return 0.0
+    # Adam's steps keep their size as gradients shrink, and SGD's do not.
+    return min(0.1, 25 / steps_per_epoch) * (1 if optimizer == "adam" else 0.02)
+
+
+def default_epochs(widths: tuple[int, ...], batch_size: int, steps_per_epoch: int) -> int:
+    affordable_steps = min(MAX_STEPS, MAX_WORK / (count_weights(widths) * batch_size))
+    steps = max(MIN_STEPS, min(USUAL_EPOCHS * steps_per_epoch, affordable_steps))
+    return min(max(math.ceil(steps / steps_per_epoch), MIN_EPOCHS), MAX_EPOCHS)
 
 
 @dataclass(frozen=True)
@@ -21,28 +50,35 @@ class Plan:
     weight_decay: float
     epochs: int
     steps_per_epoch: int
-    patience: float  # epochs without a better validation score after which to stop
+    patience: int  # epochs without a better validation score, after which training stops
 
     @classmethod
     def make(cls, settings: Settings, widths: tuple[int, ...], records: int) -> "Plan":
-        T = TUNE
-        batch_size = min(settings.batch_size or T["batch"], records)
+        batch_size = min(int(settings.batch_size or default_batch_size(records)), records)
         steps_per_epoch = math.ceil(records / batch_size)
-        epochs = settings.epochs or math.ceil(
-            max(T["min_steps"], min(T["steps"], T["epochs"] * steps_per_epoch)) / steps_per_epoch
-        )
+        epochs = int(settings.epochs or default_epochs(widths, batch_size, steps_per_epoch))
+        weight_decay = settings.weight_decay
+        if weight_decay is None:
+            weight_decay = default_weight_decay(settings.optimizer, widths, steps_per_epoch)
         return cls(
-            settings.optimizer,
-            batch_size,
-            settings.learning_rate or T["lr"],
-            T["wd"] if settings.weight_decay is None else settings.weight_decay,
-            epochs,
-            steps_per_epoch,
-            math.inf if settings.epochs else T["patience"],
+            optimizer=settings.optimizer,
+            batch_size=batch_size,
+            learning_rate=float(settings.learning_rate or default_learning_rate(widths)),
+            weight_decay=float(weight_decay),
+            epochs=epochs,
+            steps_per_epoch=steps_per_epoch,
+            patience=epochs if settings.epochs else max(5, epochs // 3),
         )
 
+    @property
+    def steps(self) -> int:
+        return self.epochs * self.steps_per_epoch
+
     def learning_rates(self, first_step: int, count: int) -> Array:
-        """Half a cosine, from the full rate down to 0."""
-        steps = np.arange(first_step, first_step + count)
-        angles = steps * (math.pi / 2 / (self.epochs * self.steps_per_epoch))
-        return self.learning_rate * np.cos(angles) ** 2 * np.minimum(1, (steps + 1) / TUNE["warm"])
+        """A short climb to the full rate, and half a cosine from there down to 0."""
+        steps = np.arange(first_step, first_step + count, dtype=np.float64)
+        rates = self.learning_rate * np.cos(steps * (math.pi / 2 / self.steps)) ** 2
+        warm_up = min(WARM_UP_STEPS, self.steps / 20)
+        if first_step < warm_up:
+            rates *= np.minimum(1, (steps + 1) / warm_up)
+        return rates

@@ -139,7 +139,7 @@ class Schema:
         if given != fitted:
             hint = f"; for one record, pass {name}[None]" if math.prod(shape) == fitted else ""
             raise ValueError(
-                f"{name} has {given} features per record, but the model was fitted on {fitted}{hint}"
+                f"{name} has {given} features per record, but the model expects {fitted}{hint}"
             )
         if len(shape) > 2 and len(self.shape) > 1:
             raise ValueError(
