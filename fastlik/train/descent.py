@@ -45,7 +45,7 @@ class Descent(Fit):
         super().__init__(problem, train, threads, stop)
         self.validation = validation
         self.rng = rng
-        self.plan = Plan.make(settings, problem.widths, len(train.rows))
+        self.plan = Plan.make(settings, problem, len(train.rows))
         self.network = problem.new_network()
         initialize(self.network, rng)
         self.average = None if validation is None else problem.new_network()
@@ -67,7 +67,7 @@ class Descent(Fit):
                 if self.validation is not None:
                     history["validation"].append(self._validate(self.validation, epoch))
                 history["train"].append(score)
-                if self.best is not None and epoch - self.best.epoch >= plan.patience:
+                if self._is_overfitting(epoch, score):
                     break
         self._restore_best()
         loss = self._probe()
@@ -110,6 +110,13 @@ class Descent(Fit):
         if score > (-math.inf if self.best is None else self.best.score):
             self.best = Best(epoch, score, head, average.copy())
         return score
+
+    def _is_overfitting(self, epoch: int, training_score: float) -> bool:
+        """If the training records fit no better than the others, a lower rate may yet help both."""
+        best = self.best
+        if best is None or epoch - best.epoch < self.plan.patience:
+            return False
+        return training_score > best.score
 
     def _probe(self) -> float:
         """The mean loss of a few training records, before any calibration."""

@@ -1,6 +1,6 @@
 """The defaults: batch size, learning rate, weight decay, and how long to train.
 
-They depend only on the number of records and the network's widths. docs/trainer.md lists them.
+They depend only on the model and the number of records. docs/trainer.md lists them.
 """
 
 import math
@@ -8,9 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fastlik.train.categorical import Categorical
 from fastlik.train.network import count_weights
+from fastlik.train.problem import Problem
 from fastlik.train.records import Array
-from fastlik.train.settings import Settings
+from fastlik.train.settings import Design, Settings
 
 MIN_STEPS, MAX_STEPS = 4_000, 40_000
 MIN_EPOCHS, USUAL_EPOCHS, MAX_EPOCHS = 10, 300, 1_000
@@ -28,12 +30,14 @@ def default_learning_rate(widths: tuple[int, ...]) -> float:
     return min(0.01, 8 / widths[0], 2 / max(widths[1:-1], default=1))
 
 
-def default_weight_decay(optimizer: str, widths: tuple[int, ...], steps_per_epoch: int) -> float:
-    """Weights should not be forgotten within an epoch or two, so long epochs get less."""
-    if len(widths) == 2:
+def default_weight_decay(design: Design, optimizer: str, steps_per_epoch: int) -> float:
+    if not design.hidden:
         return 0.0
+    # Logits grow without end on separable classes. Real targets may need fine, large weights.
+    decay = 0.1 if isinstance(design.likelihood, Categorical) else 0.02
+    decay *= min(1, 250 / steps_per_epoch)  # or a long epoch's first records would be forgotten
     # Adam's steps keep their size as gradients shrink, and SGD's do not.
-    return min(0.1, 25 / steps_per_epoch) * (1 if optimizer == "adam" else 0.02)
+    return decay * (1 if optimizer == "adam" else 0.02)
 
 
 def default_epochs(widths: tuple[int, ...], batch_size: int, steps_per_epoch: int) -> int:
@@ -50,16 +54,17 @@ class Plan:
     weight_decay: float
     epochs: int
     steps_per_epoch: int
-    patience: int  # epochs without a better validation score, after which training stops
+    patience: int  # epochs without a better validation score, after which training may stop
 
     @classmethod
-    def make(cls, settings: Settings, widths: tuple[int, ...], records: int) -> "Plan":
+    def make(cls, settings: Settings, problem: Problem, records: int) -> "Plan":
+        widths = problem.widths
         batch_size = min(int(settings.batch_size or default_batch_size(records)), records)
         steps_per_epoch = math.ceil(records / batch_size)
         epochs = int(settings.epochs or default_epochs(widths, batch_size, steps_per_epoch))
         weight_decay = settings.weight_decay
         if weight_decay is None:
-            weight_decay = default_weight_decay(settings.optimizer, widths, steps_per_epoch)
+            weight_decay = default_weight_decay(problem.design, settings.optimizer, steps_per_epoch)
         return cls(
             optimizer=settings.optimizer,
             batch_size=batch_size,
