@@ -47,7 +47,7 @@ class _Draw:
     def shape(self, least_rank):
         """Mostly a few hundred elements; now and then enough for several tiles and threads."""
         rank = max(least_rank, self.choice([1, 2, 2, 2, 2, 3, 3, 4, 5, 0]))
-        room = 200_000 if self.one_in(1000) else 10_000 if self.one_in(50) else 500
+        room = 300_000 if self.one_in(300) else 20_000 if self.one_in(20) else 500
         shape = []
         for _ in range(rank):
             anything = self.one_in(4 if room <= 500 else 2)

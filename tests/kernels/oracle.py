@@ -73,8 +73,10 @@ def _reduced(loss, slack, total, reduction, computing, unspecified=np.False_):
     if reduction == "none":
         return each
     divisor = (total or np.nan) if reduction == "mean" else 1
-    slack = each.slack.sum() + float(FINFO[F64].eps) * abs(loss).sum()
-    return Expected(loss.sum() / divisor, slack / divisor, float, unspecified.any())
+    size = abs(loss).sum()
+    slack = each.slack.sum() + float(FINFO[F64].eps) * size
+    overflows = FINFO[F64].max < size < np.inf
+    return Expected(loss.sum() / divisor, slack / divisor, float, unspecified.any() | overflows)
 
 
 def _gradient_factor(total, reduction):
@@ -188,8 +190,8 @@ def cross_entropy_and_grad(
 
     # A NaN target has no class weight of its own, and must not spoil the other records' gradients.
     share = 1 if class_weight is None else (w * t).sum(-1, keepdims=True) / mass
-    unknown_total = reduction == "mean" and (live & np.isnan(share)).any()
-    total = 1 if unknown_total else np.where(live, weight * share, 0).sum()
+    unknown_total = reduction == "mean" and (live & np.isnan(share)).any() and np.any(w)
+    total = 1 if unknown_total else np.nansum(weight * share * live)
     factor = weight * _gradient_factor(total, reduction)
 
     terms = np.where(c == 0, 0, c * rows.surprise)
@@ -264,8 +266,12 @@ def gaussian_nll_and_grad(mean, target, *, reduction="mean", sample_weight=None,
         return term, np.where(live, slack, 0), overflows | no_limit
 
     def gradient(argument, value, size):
+        term, slack, unspecified = weighted(factor, value, size)
+        # Each float64 addition may round by half an eps, but the error must not grow past a tile.
+        additions = min(y.size // max(np.size(argument), 1) - 1, 1024)
+        slack = slack + additions * float(FINFO[F64].eps) / 2 * abs(term)
         term, slack, unspecified = (
-            _summed_to(np.shape(argument), a) for a in weighted(factor, value, size)
+            _summed_to(np.shape(argument), a) for a in (term, slack, unspecified)
         )
         return _stored(term, slack, computing, float_type(argument, computing), unspecified > 0)
 
