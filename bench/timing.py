@@ -87,7 +87,9 @@ def peak_memory(call: Call) -> int:
     This sees every allocator, C's and PyTorch's too. It needs Linux and glibc.
     """
     gc.collect()
-    ctypes.CDLL(None).malloc_trim(0)  # or the call could reuse freed pages unseen
+    # Or the call could reuse freed pages unseen.
+    fl._core.release_kept_results()
+    ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")  # resets the high-water mark
     before = _kernel_field("/proc/self/status", "VmHWM")
     result = call()

@@ -1,12 +1,16 @@
 # Memory for large results.
 #
 # The C library hands a large freed block back to the system, so a loop's next gradient would fault
-# all its pages in again, which takes several times as long as the kernel. This NumPy allocator wraps
-# the default one, keeps a few freed blocks, and aligns each. The GIL guards it.
+# all its pages in again, which takes up to five times as long as the kernel. This NumPy allocator
+# wraps the default one, aligns each block, and keeps a few freed ones. The GIL guards it.
+#
+# A huge block is kept only once its size has come round again, and then with MADV_FREE, which lets
+# the system take its pages back whenever it needs them.
 
 from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_New
 from libc.stdint cimport uintptr_t
 from libc.string cimport memcpy, memset, strcpy
+from posix.mman cimport MADV_FREE, madvise
 
 
 cdef extern from "numpy/arrayobject.h":
@@ -29,8 +33,8 @@ cdef extern from "numpy/arrayobject.h":
 
 cdef enum:
     LARGE_RESULT = 1 << 16  # bytes
+    HUGE_RESULT = 1 << 25  # glibc itself keeps freed blocks up to this size
     KEPT_BLOCKS = 4
-    KEPT_BYTES = 1 << 26  # in all, and half of it in one block: glibc's own limits
     CACHE_LINE = 64
     HUGE_PAGE = 1 << 21
 
@@ -38,21 +42,25 @@ cdef struct block_header:  # just before the data
     void *allocation
     size_t allocated
     size_t capacity
+    bint worth_keeping
 
 cdef PyDataMemAllocator *numpy_allocator = &(
     <PyDataMem_Handler *>PyCapsule_GetPointer(<object>PyDataMem_DefaultHandler, "mem_handler")
 ).allocator
 cdef block_header *kept[KEPT_BLOCKS]  # oldest first
 cdef int kept_count = 0
-cdef size_t kept_bytes = 0
+cdef size_t last_huge_size = 0  # of the last huge block that was not kept
+
+
+cdef inline bint suits(size_t capacity, size_t size) noexcept:
+    return size <= capacity <= size + size // 4
 
 
 cdef block_header *take_kept(int index) noexcept:
-    global kept_count, kept_bytes
+    global kept_count
     cdef block_header *block = kept[index]
     cdef int i
     kept_count -= 1
-    kept_bytes -= block.capacity
     for i in range(index, kept_count):
         kept[i] = kept[i + 1]
     return block
@@ -62,35 +70,46 @@ cdef void release_block(block_header *block) noexcept:
     numpy_allocator.free(numpy_allocator.ctx, block.allocation, block.allocated)
 
 
+cpdef void release_kept_results() noexcept:
+    while kept_count:
+        release_block(take_kept(0))
+
+
 cdef void *allocate_result(void *_context, size_t size) noexcept:
     cdef int i
     for i in reversed(range(kept_count)):
-        if size <= kept[i].capacity <= size + size // 4:
+        if suits(kept[i].capacity, size):
             return take_kept(i) + 1
-    # A block too large to keep is faulted in every time, so let all its pages be huge ones.
-    cdef size_t unit = HUGE_PAGE if size > KEPT_BYTES // 2 else CACHE_LINE
+    cdef bint huge = size > HUGE_RESULT
+    if huge:
+        release_kept_results()
+    cdef size_t unit = HUGE_PAGE if huge else CACHE_LINE
     cdef size_t allocated = size + 2 * unit + sizeof(block_header)
     cdef void *allocation = numpy_allocator.malloc(numpy_allocator.ctx, allocated)
     if not allocation:
         return NULL
     cdef uintptr_t data = (<uintptr_t>allocation + sizeof(block_header) + unit - 1) // unit * unit
-    (<block_header *>data - 1)[0] = block_header(allocation, allocated, size)
+    (<block_header *>data - 1)[0] = block_header(
+        allocation, allocated, size, not huge or suits(last_huge_size, size)
+    )
     return <void *>data
 
 
 cdef void free_result(void *_context, void *data, size_t _size) noexcept:
-    global kept_count, kept_bytes
+    global kept_count, last_huge_size
     if not data:
         return
     cdef block_header *block = <block_header *>data - 1
-    if block.capacity > KEPT_BYTES // 2:
-        release_block(block)
-        return
-    while kept_count == KEPT_BLOCKS or kept_bytes + block.capacity > KEPT_BYTES:
+    cdef size_t whole_pages = (block.capacity + HUGE_PAGE - 1) // HUGE_PAGE * HUGE_PAGE
+    if block.capacity > HUGE_RESULT:
+        if not block.worth_keeping or madvise(data, whole_pages, MADV_FREE) != 0:
+            last_huge_size = block.capacity
+            release_block(block)
+            return
+    if kept_count == KEPT_BLOCKS:
         release_block(take_kept(0))
     kept[kept_count] = block
     kept_count += 1
-    kept_bytes += block.capacity
 
 
 cdef void *allocate_zeroed_result(void *context, size_t count, size_t size) noexcept:

@@ -82,7 +82,7 @@ static fl_status run_whole_records(const categorical_plan *plan, workspace *work
     strips exps = buffered_strips(&b);
     if (plan->operand[OUT].data) {
         open_output(&b, &out);
-        if (b.classes > L1_BLOCK) exps = out.strips;
+        if (b.classes >= LONG_ROW) exps = out.strips;
     }
     sum_block(&b, t, needs_exps(plan) ? &exps : NULL, &t->sums);
     fl_status status = finish_records(plan, t, totals);
@@ -153,8 +153,8 @@ static fl_status run_tile(const categorical_plan *plan, int64_t index, workspace
     record_tile *t = &work->tile;
     fl_grid_locate(&plan->records, index, &t->tile);
     t->count = (int)t->tile.elements;
-    fl_status status = plan->loss ? read_weights(plan, t) : FL_OK;
-    if (status == FL_OK && plan->operand[LABELS].data) status = read_labels(plan, t);
+    if (plan->loss) read_weights(plan, t);
+    fl_status status = plan->operand[LABELS].data ? read_labels(plan, t) : FL_OK;
     if (status != FL_OK) return status;
     if (!plan->operand[LOGITS].data) return finish_records(plan, t, totals);
     return plan->classes.tile_count == 1 ? run_whole_records(plan, work, totals)
@@ -172,6 +172,8 @@ static fl_status run_tiles(const void *plan, int64_t begin, int64_t end, fl_sum 
 }
 
 static fl_status run(categorical_plan *plan, double totals[FL_MAX_SUMS]) {
+    totals[LOSS_SUM] = totals[WEIGHT_SUM] = 0;
+    if (plan->records.elements == 0) return FL_OK;
     if (!fl_scratch()) return FL_NO_MEMORY;
     bool reads_blocks = plan->operand[LOGITS].data != NULL;
     /* With few tiles the threads share each tile's segments instead. The bits are the same. */
@@ -192,70 +194,91 @@ static fl_status run(categorical_plan *plan, double totals[FL_MAX_SUMS]) {
     return status;
 }
 
+/* Checks the weights and plans the blocks, given the goal and the operands that depend on it. */
 static fl_status plan_loss(categorical_plan *plan, const fl_cross_entropy_problem *problem) {
-    const fl_array absent = {0};
+    const fl_batch *batch = &problem->batch;
+    const uint64_t class_axes = (uint64_t)1 << problem->class_axis;
     plan->loss = problem;
     plan->assumes_no_skips = false;
-    plan->operand[ROWS] = problem->target_is_rows ? problem->target : absent;
-    plan->operand[LABELS] = problem->target_is_rows ? absent : problem->target;
-    plan->operand[WEIGHTS] = problem->batch.sample_weight;
+    plan->operand[problem->target_is_rows ? ROWS : LABELS] = problem->target;
+    plan->operand[problem->target_is_rows ? LABELS : ROWS].data = NULL;
+    plan->operand[WEIGHTS] = batch->sample_weight;
     plan->mean_class_weight = 1;
     if (problem->class_weight) {
-        int64_t classes = problem->batch.shape[problem->class_axis];
-        if (!weights_are_valid(problem->class_weight, classes, CLASS_WEIGHT_RANGE))
+        int64_t classes = batch->shape[problem->class_axis];
+        if (!weights_are_valid(problem->class_weight, classes, 0, REAL_MAX))
             return FL_BAD_CLASS_WEIGHT;
         plan->mean_class_weight = sum_reals(problem->class_weight, classes) / (double)classes;
     }
+    plan_blocks(plan, batch->rank, batch->shape, class_axes);
     return FL_OK;
 }
 
-static bool plan_loss_blocks(categorical_plan *plan) {
-    const fl_batch *batch = &plan->loss->batch;
-    return plan_blocks(plan, batch->rank, batch->shape, (uint64_t)1 << plan->loss->class_axis);
+static fl_status survey_sample_weights(categorical_plan *plan) {
+    weight_survey survey = {1, 0};
+    uint64_t record_axes = ~((uint64_t)1 << plan->loss->class_axis);
+    int64_t records = plan->records.elements;
+    fl_status status =
+        records ? survey_weights(&plan->loss->batch, record_axes, records, &survey) : FL_OK;
+    plan->weight_factor = survey.factor;
+    return status;
+}
+
+static fl_status plan_total_weight(categorical_plan *plan,
+                                   const fl_cross_entropy_problem *problem) {
+    plan->goal = TOTAL_WEIGHT;
+    plan->operand[LOGITS] = problem->target_is_rows ? problem->target : (fl_array){0};
+    plan->operand[OUT].data = plan->operand[RESULTS].data = NULL;
+    return plan_loss(plan, problem);
 }
 
 static fl_status cross_entropy_weight(const fl_cross_entropy_problem *problem, double *total) {
     categorical_plan plan;
-    fl_status status = plan_loss(&plan, problem);
-    plan.goal = TOTAL_WEIGHT;
-    plan.operand[LOGITS] = plan.operand[ROWS];
-    plan.operand[OUT] = plan.operand[RESULTS] = (fl_array){0};
-    double totals[FL_MAX_SUMS] = {0};
-    if (status == FL_OK && plan_loss_blocks(&plan)) status = run(&plan, totals);
-    *total = totals[WEIGHT_SUM];
+    double totals[FL_MAX_SUMS];
+    fl_status status = plan_total_weight(&plan, problem);
+    if (status == FL_OK) status = survey_sample_weights(&plan);
+    if (status == FL_OK) status = run(&plan, totals);
+    if (status == FL_OK) *total = totals[WEIGHT_SUM] / plan.weight_factor;
     return status;
+}
+
+static fl_status run_after_checking_target(categorical_plan *plan, double *totals) {
+    categorical_plan survey;
+    fl_status status = plan_total_weight(&survey, plan->loss);
+    survey.weight_factor = plan->weight_factor;
+    if (status == FL_OK) status = run(&survey, totals);
+    if (status != FL_OK) return status;
+    plan->assumes_no_skips = false;
+    plan->gradient_factor = gradient_factor(&plan->loss->batch, totals[WEIGHT_SUM]);
+    return run(plan, totals);
 }
 
 static fl_status cross_entropy(const fl_cross_entropy_problem *problem, double *loss) {
     const fl_batch *batch = &problem->batch;
     categorical_plan plan;
-    fl_status status = plan_loss(&plan, problem);
     plan.goal = LOSS;
     plan.operand[LOGITS] = problem->logits;
     plan.operand[OUT] = problem->gradient;
     plan.operand[RESULTS] = batch->losses;
-    double totals[FL_MAX_SUMS] = {0};
-    if (status == FL_OK && plan_loss_blocks(&plan)) {
-        /* A mean's gradient needs the total weight first, and the logits may be overwritten only
-         * once all is known to be valid. Either takes a pass over the target. Without weights,
-         * guess instead that no record is skipped, and start again at the first that is. */
-        bool needs_total = problem->gradient.data && batch->mean;
-        bool surveys = problem->gradient.data == problem->logits.data ||
-                       (needs_total && (batch->sample_weight.data || problem->class_weight));
-        if (!surveys) {
-            plan.assumes_no_skips = needs_total;
-            plan.gradient_factor = gradient_factor(batch, (double)plan.records.elements);
-            status = run(&plan, totals);
-        }
-        if (surveys || status == GUESS_WAS_WRONG) {
-            double total_weight;
-            status = cross_entropy_weight(problem, &total_weight);
-            plan.assumes_no_skips = false;
-            plan.gradient_factor = gradient_factor(batch, total_weight);
-            if (status == FL_OK) status = run(&plan, totals);
-        }
+    fl_status status = plan_loss(&plan, problem);
+    if (status == FL_OK) status = survey_sample_weights(&plan);
+    if (status != FL_OK) return status;
+
+    /* A mean's gradient needs the total weight first, and the logits may be overwritten only once
+     * all is known to be valid. Either takes a pass over the target. Without weights, guess instead
+     * that no record is skipped, and start again at the first that is. */
+    bool needs_total = problem->gradient.data && batch->mean;
+    bool checks_first = problem->gradient.data == problem->logits.data ||
+                        (needs_total && (batch->sample_weight.data || problem->class_weight));
+    double totals[FL_MAX_SUMS];
+    if (!checks_first) {
+        plan.assumes_no_skips = needs_total;
+        plan.gradient_factor = gradient_factor(batch, (double)plan.records.elements);
+        status = run(&plan, totals);
     }
-    *loss = reduced_loss(batch, totals[LOSS_SUM], totals[WEIGHT_SUM]);
+    if (checks_first || status == GUESS_WAS_WRONG)
+        status = run_after_checking_target(&plan, totals);
+    if (status == FL_OK) *loss = reduced_loss(batch, totals[LOSS_SUM], totals[WEIGHT_SUM]);
     return status;
 }
 
@@ -269,7 +292,7 @@ static fl_status normalize(const fl_normalize_problem *problem) {
     plan.operand[LOGITS] = problem->x;
     plan.operand[plan.goal == LOGSUMEXP ? RESULTS : OUT] = problem->out;
     double unused[FL_MAX_SUMS];
-    if (!plan_blocks(&plan, problem->rank, problem->shape, problem->class_axes)) return FL_OK;
+    plan_blocks(&plan, problem->rank, problem->shape, problem->class_axes);
     return run(&plan, unused);
 }
 

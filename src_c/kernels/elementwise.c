@@ -36,7 +36,7 @@ typedef struct {
     elementwise_kernel *kernel;
     const void *options;
     fl_status if_invalid;
-    double weight_factor; /* a power of two that keeps the weights in real's range */
+    double weight_factor;
     real gradient_factor;
     gradient_role role[FL_MAX_PARAMETERS];
     int64_t group_tiles, parts;
@@ -60,9 +60,8 @@ _Static_assert(sizeof(workspace) <= FL_SCRATCH_BYTES, "the scratch block is too 
 
 static const real *fetch(const elementwise_plan *plan, const fl_box *box, int operand,
                          workspace *work) {
-    bool as_double = operand == WEIGHT && (plan->weight_factor != 1 ||
-                                           (box->dtype == FL_FLOAT64 && REAL_DTYPE != FL_FLOAT64));
-    if (!as_double && fl_box_is_packed(box, REAL_DTYPE)) return (const real *)box->data;
+    bool narrows = operand == WEIGHT && weights_need_narrowing(box->dtype, plan->weight_factor);
+    if (!narrows && fl_box_is_packed(box, REAL_DTYPE)) return (const real *)box->data;
 
     real *buffer = work->buffer[operand];
     int64_t run = box->rank > 1 ? box->axis[0].size : -box->rank;
@@ -72,12 +71,10 @@ static const real *fetch(const elementwise_plan *plan, const fl_box *box, int op
     work->held[operand].data = box->data;
     work->held[operand].elements = box->elements;
     work->held[operand].run = run;
-    if (as_double) {
-        load_box_as_double(box, work->wide_weights);
-        narrow_weights(work->wide_weights, plan->weight_factor, buffer, box->elements);
-    } else {
+    if (narrows)
+        load_weights(box, plan->weight_factor, work->wide_weights, buffer);
+    else
         load_box(box, buffer);
-    }
     return buffer;
 }
 
@@ -291,24 +288,6 @@ static unsigned assign_roles(elementwise_plan *plan, unsigned pending) {
     return pending;
 }
 
-/* Checks the weights, and gives their total after plan->weight_factor. */
-static fl_status weigh(elementwise_plan *plan, const fl_batch *batch, double *total) {
-    plan->weight_factor = 1;
-    *total = (double)plan->grid.elements;
-    if (!batch->sample_weight.data || plan->grid.elements == 0) return FL_OK;
-    fl_status status = batch->sample_weight.dtype == FL_FLOAT64
-                           ? total_sample_weight_as_double(batch, total)
-                           : total_sample_weight(batch, total);
-    /* A mean does not depend on its weights' scale, so that scale must not overflow or underflow.
-     */
-    double typical = *total / (double)plan->grid.elements;
-    if (batch->mean && isnormal(typical) && (typical < 0x1p-16 || typical > 0x1p16)) {
-        plan->weight_factor = ldexp(1, -ilogb(typical));
-        *total *= plan->weight_factor;
-    }
-    return status;
-}
-
 fl_status run_elementwise(const fl_elementwise_problem *problem, elementwise_kernel *kernel,
                           const void *options, fl_status if_invalid, double *loss) {
     if (!fl_scratch()) return FL_NO_MEMORY;
@@ -327,15 +306,19 @@ fl_status run_elementwise(const fl_elementwise_problem *problem, elementwise_ker
         if (problem->gradient[p].data) pending |= 1u << p;
     }
     fl_grid_init(&plan.grid, batch->rank, batch->shape, FL_ALL_AXES, plan.operand, OPERAND_COUNT);
+    *loss = reduced_loss(batch, 0, 0);
+    if (plan.grid.elements == 0) return FL_OK;
 
-    double total_weight, loss_sum = 0;
-    fl_status status = weigh(&plan, batch, &total_weight);
-    plan.gradient_factor = (real)gradient_factor(batch, total_weight);
-    while (status == FL_OK && plan.grid.elements > 0) {
+    weight_survey weights;
+    fl_status status = survey_weights(batch, FL_ALL_AXES, plan.grid.elements, &weights);
+    plan.weight_factor = weights.factor;
+    plan.gradient_factor = gradient_factor(batch, weights.total);
+    double loss_sum = 0;
+    while (status == FL_OK) {
         pending = assign_roles(&plan, pending);
         status = run_pass(&plan, &loss_sum);
         if (!pending) break;
     }
-    *loss = reduced_loss(batch, loss_sum, total_weight);
+    *loss = reduced_loss(batch, loss_sum, weights.total);
     return status;
 }

@@ -6,17 +6,22 @@
 #ifndef FL_KERNELS_ELEMENTWISE_H
 #define FL_KERNELS_ELEMENTWISE_H
 
-#include "fastlik.h"
+#include "runtime/grid.h"
+#include "runtime/reduce.h"
 #include "simd/accumulate.h"
 
 #define LAST_PARAMETER (FL_MAX_PARAMETERS - 1)
 
 typedef struct {
     vreal loss, gradient[FL_MAX_PARAMETERS];
-    vmask invalid; /* outside the likelihood's domain */
+    vmask refused;
 } element_terms;
 
-typedef element_terms element_formula(vreal target, const vreal *parameter, const void *constants);
+/* A tile is first tried with `careful` false. The formula may then assume ordinary values, and
+ * refuse the others; if it does, the tile is done again. What it refuses when it is careful is
+ * outside the likelihood's domain. */
+typedef element_terms element_formula(vreal target, const vreal *parameter, const void *constants,
+                                      bool careful);
 
 /* Packed arrays of one length. */
 typedef struct {
@@ -38,74 +43,95 @@ fl_status run_elementwise(const fl_elementwise_problem *problem, elementwise_ker
                           const void *options, fl_status if_invalid, double *loss);
 
 typedef struct {
+    elementwise_tile tile;
+    element_formula *formula;
+    const void *constants;
+    bool careful, hoists_last;
+    vreal last; /* the last parameter, if it is uniform */
     wide_sum loss, gradient[FL_MAX_PARAMETERS];
-    vmask invalid;
-} elementwise_tally;
+    vmask refused;
+} elementwise_sweep;
 
-FL_INLINE void elementwise_step(const elementwise_tile *tile, int64_t at, int count,
-                                const vreal *uniform, element_formula *formula,
-                                const void *constants, elementwise_tally *tally) {
-    vreal parameter[FL_MAX_PARAMETERS];
-    FL_UNROLL
-    for (int p = 0; p < FL_MAX_PARAMETERS; p++)
-        parameter[p] = uniform && p == LAST_PARAMETER
-                           ? *uniform
-                           : v_load_first(tile->parameter[p] + at, count);
-    element_terms terms = formula(v_load_first(tile->target + at, count), parameter, constants);
+#define ELEMENTWISE_GROUP (GROUP / 2)
+#define EACH_PARAMETER(p) EACH_IN_GROUP(p, FL_MAX_PARAMETERS)
+
+/* `vectors` vectors of `count` lanes each. */
+FL_INLINE void elementwise_step(elementwise_sweep *sweep, int64_t at, int vectors, int count) {
+    const elementwise_tile *tile = &sweep->tile;
+    element_terms terms[ELEMENTWISE_GROUP];
+    EACH_IN_GROUP(i, vectors) {
+        vreal parameter[FL_MAX_PARAMETERS];
+        EACH_PARAMETER(p) {
+            bool is_uniform = p == LAST_PARAMETER &&
+                              (sweep->hoists_last || (sweep->careful && tile->last_is_uniform));
+            parameter[p] =
+                is_uniform ? sweep->last : v_load_first(tile->parameter[p] + at + i * LANES, count);
+        }
+        vreal target = v_load_first(tile->target + at + i * LANES, count);
+        terms[i] = sweep->formula(target, parameter, sweep->constants, sweep->careful);
+    }
 
     if (tile->weight || count < LANES) {
-        vreal weight = tile->weight ? v_load_first(tile->weight + at, count)
-                                    : v_keep(v_first_lanes(count), v_splat(1));
-        vmask live = v_nonzero(weight);
-        terms.invalid &= live;
-        terms.loss = v_keep(live, weight * terms.loss);
-        FL_UNROLL
-        for (int p = 0; p < FL_MAX_PARAMETERS; p++)
-            terms.gradient[p] = v_keep(live, weight * tile->gradient_factor * terms.gradient[p]);
-    } else {
-        FL_UNROLL
-        for (int p = 0; p < FL_MAX_PARAMETERS; p++) terms.gradient[p] *= tile->gradient_factor;
+        EACH_IN_GROUP(i, vectors) {
+            vreal weight = tile->weight ? v_load_first(tile->weight + at + i * LANES, count)
+                                        : v_fill_rest(v_splat(1), count, V_ZERO);
+            vmask live = v_nonzero(weight);
+            terms[i].refused &= live;
+            terms[i].loss = v_keep(live, weight * terms[i].loss);
+            EACH_PARAMETER(p) terms[i].gradient[p] = v_keep(live, weight * terms[i].gradient[p]);
+        }
     }
-
-    tally->invalid |= terms.invalid;
-    wide_sum_add(&tally->loss, terms.loss);
-    if (tile->losses) v_store_first(tile->losses + at, terms.loss, count);
-    FL_UNROLL
-    for (int p = 0; p < FL_MAX_PARAMETERS; p++) {
-        if (tile->gradient[p])
-            v_store_first(tile->gradient[p] + at, terms.gradient[p], count);
-        else if (tile->totals_gradient[p])
-            wide_sum_add(&tally->gradient[p], terms.gradient[p]);
+    EACH_IN_GROUP(i, vectors) {
+        sweep->refused |= terms[i].refused;
+        wide_sum_add(&sweep->loss, terms[i].loss);
+    }
+    if (tile->losses)
+        EACH_IN_GROUP(i, vectors)
+        v_store_first(tile->losses + at + i * LANES, terms[i].loss, count);
+    EACH_PARAMETER(p) {
+        if (tile->gradient[p]) {
+            EACH_IN_GROUP(i, vectors)
+            v_store_first(tile->gradient[p] + at + i * LANES,
+                          terms[i].gradient[p] * tile->gradient_factor, count);
+        } else if (tile->totals_gradient[p]) {
+            EACH_IN_GROUP(i, vectors) wide_sum_add(&sweep->gradient[p], terms[i].gradient[p]);
+        }
     }
 }
 
-FL_INLINE void elementwise_settle(const elementwise_tile *tile, elementwise_tally *tally,
-                                  fl_sum *sums) {
-    wide_sum_settle(&tally->loss, &sums[0]);
-    FL_UNROLL
-    for (int p = 0; p < FL_MAX_PARAMETERS; p++)
-        if (tile->totals_gradient[p]) wide_sum_settle(&tally->gradient[p], &sums[1 + p]);
-}
-
-FL_INLINE bool elementwise_sweep(const elementwise_tile tile, const vreal *uniform,
-                                 element_formula *formula, const void *constants, fl_sum *sums) {
-    elementwise_tally tally = {0};
-    for (int64_t start = 0; start < tile.length; start += WIDE_SUM_CHUNK * LANES) {
-        int64_t length = tile.length - start;
-        if (length > WIDE_SUM_CHUNK * LANES) length = WIDE_SUM_CHUNK * LANES;
-        EACH_VECTOR(
-            at, count, length,
-            elementwise_step(&tile, start + at, count, uniform, formula, constants, &tally));
-        elementwise_settle(&tile, &tally, sums);
+FL_INLINE bool elementwise_try(const elementwise_tile *tile, element_formula *formula,
+                               const void *constants, bool careful, bool hoists_last,
+                               fl_sum *sums) {
+    elementwise_sweep sweep = {*tile,       formula,
+                               constants,   careful,
+                               hoists_last, .last = v_splat(*tile->parameter[LAST_PARAMETER])};
+    const int64_t length = tile->length, step = ELEMENTWISE_GROUP * LANES;
+    fl_sum found[FL_MAX_SUMS] = {{0}};
+    for (int64_t at = 0; at < length;) {
+        int64_t end = fl_min(at + WIDE_SUM_CHUNK * LANES, length);
+        for (; !careful && at + step <= end; at += step)
+            elementwise_step(&sweep, at, ELEMENTWISE_GROUP, LANES);
+        for (; at < end; at += LANES) elementwise_step(&sweep, at, 1, (int)fl_min(end - at, LANES));
+        wide_sum_settle(&sweep.loss, &found[0]);
+        EACH_PARAMETER(p) {
+            if (sweep.tile.totals_gradient[p]) wide_sum_settle(&sweep.gradient[p], &found[1 + p]);
+        }
     }
-    return !v_any(tally.invalid);
+    if (v_any(sweep.refused)) return false;
+    fl_sum_add(&sums[0], fl_sum_value(found[0]));
+    EACH_PARAMETER(p) {
+        if (sweep.tile.totals_gradient[p])
+            fl_sum_add(&sums[1 + p], fl_sum_value(found[1 + p]) * tile->gradient_factor);
+    }
+    return true;
 }
 
 FL_INLINE bool elementwise_loop(const elementwise_tile *tile, element_formula *formula,
                                 const void *constants, fl_sum *sums) {
-    if (!tile->last_is_uniform) return elementwise_sweep(*tile, NULL, formula, constants, sums);
-    vreal uniform = v_splat(*tile->parameter[LAST_PARAMETER]);
-    return elementwise_sweep(*tile, &uniform, formula, constants, sums);
+    bool done = tile->last_is_uniform
+                    ? elementwise_try(tile, formula, constants, false, true, sums)
+                    : elementwise_try(tile, formula, constants, false, false, sums);
+    return done || elementwise_try(tile, formula, constants, true, false, sums);
 }
 
 #endif

@@ -4,8 +4,8 @@
  *   d loss / d mean = z / sigma
  *   d loss / d log sigma = 1 - z^2
  *
- * 1 / sigma can overflow where z does not (a subnormal sigma, log_sigma = -100), so it is held as a
- * product of two factors that are applied in turn. */
+ * 1 / sigma can overflow where z does not (a subnormal sigma, log_sigma = -100), so the careful
+ * formula holds it as a product of two factors that are applied in turn. */
 #include "kernels/elementwise.h"
 #include "kernels/tables.h"
 #include "simd/exp.h"
@@ -23,25 +23,35 @@ typedef struct {
 
 FL_INLINE vreal times(vreal x, vproduct factor) { return x * factor.power_of_two * factor.rounded; }
 
-FL_INLINE element_terms gaussian(vreal target, const vreal *parameter, const void *context) {
+FL_INLINE element_terms gaussian(vreal target, const vreal *parameter, const void *context,
+                                 bool careful) {
     const gaussian_constants *constants = context;
     const fl_scale_form form = constants->form;
     const bool is_log = form == FL_LOG_SIGMA || form == FL_LOG_VAR;
     const real half_if_variance = form == FL_VAR || form == FL_LOG_VAR ? (real)0.5 : 1;
     vreal residual = parameter[MEAN] - target, scale = parameter[SCALE];
 
-    element_terms terms = {.invalid = v_first_lanes(0)};
+    element_terms terms = {.refused = v_first_lanes(0)};
     vreal log_sigma;
     vproduct inverse; /* 1 / var for FL_VAR, and otherwise 1 / sigma */
-    if (is_log) {
+    if (is_log && careful) {
         log_sigma = half_if_variance * scale;
         inverse = v_exp_product(-log_sigma);
-    } else {
-        terms.invalid = v_less(scale, V_ZERO) | v_equal(scale, v_splat(constants->forbidden));
+    } else if (is_log) {
+        log_sigma = half_if_variance * scale;
+        terms.refused = v_less(v_splat(-EXP_NORMAL_LIMIT), v_abs(log_sigma));
+        inverse = (vproduct){v_exp_normal(-log_sigma), v_splat(1)};
+    } else if (careful) {
+        terms.refused = v_less(scale, V_ZERO) | v_equal(scale, v_splat(constants->forbidden));
         scale = v_max(v_splat(constants->floor), scale);
         log_sigma = half_if_variance * v_log(scale);
         vreal lift = v_lifting_factor(scale);
         inverse = (vproduct){1 / (scale * lift), lift};
+    } else {
+        real least = constants->floor > REAL_MIN ? constants->floor : REAL_MIN;
+        terms.refused = v_less(scale, v_splat(least)) | v_equal(scale, v_splat(INFINITY));
+        log_sigma = half_if_variance * v_log_normal(scale, V_ZERO, -V_ZERO);
+        inverse = (vproduct){1 / scale, v_splat(1)};
     }
 
     vreal z_squared;

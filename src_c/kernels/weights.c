@@ -1,19 +1,17 @@
 #include "kernels/weights.h"
 
 #include "kernels/sums.h"
-#include "kernels/transfer.h"
 #include "runtime/reduce.h"
 #include "runtime/scratch.h"
 
 #define TILE_ELEMENTS (16384 / (int)sizeof(real))
 
-bool weights_are_valid(const real *weights, int64_t length, weight_range range) {
-    vreal least = v_splat((real)range.least),
-          most = v_splat((real)(range.most < REAL_MAX ? range.most : REAL_MAX));
+bool weights_are_valid(const real *weights, int64_t length, real least, real most) {
     vmask invalid = v_first_lanes(0);
     EACH_VECTOR(at, count, length, {
         vreal weight = v_load_first(weights + at, count);
-        invalid |= v_less(weight, least) | v_less(most, weight) | v_not_equal(weight, weight);
+        invalid |= v_less(weight, v_splat(least)) | v_less(v_splat(most), weight) |
+                   v_not_equal(weight, weight);
     });
     return !v_any(invalid);
 }
@@ -25,23 +23,28 @@ typedef struct {
 
 static fl_status sum_tiles(const void *context, int64_t begin, int64_t end, fl_sum *sums) {
     const weight_plan *plan = context;
+    /* Only a mean, which rescales them, takes weights beyond the computing type's range. */
+    const bool mean = plan->batch->mean;
+    const real most = mean || plan->batch->computing_type == FL_FLOAT64 ? REAL_MAX : FLT_MAX;
     for (int64_t index = begin; index < end; index++) {
         fl_tile tile;
         fl_box box;
         fl_grid_locate(&plan->grid, index, &tile);
         fl_box_init(&box, &plan->batch->sample_weight, &plan->grid, &tile, 0);
         const real *weights = view_box(&box, fl_scratch());
-        if (!weights_are_valid(weights, tile.elements, sample_weight_range(plan->batch)))
+        if (!weights_are_valid(weights, tile.elements, mean ? 0 : -most, most))
             return FL_BAD_SAMPLE_WEIGHT;
         fl_sum_add(sums, sum_reals(weights, tile.elements));
     }
     return FL_OK;
 }
 
-fl_status total_sample_weight(const fl_batch *batch, double *total) {
+fl_status survey_as_real(const fl_batch *batch, uint64_t record_axes, weight_survey *survey) {
+    if (!fl_scratch()) return FL_NO_MEMORY;
     uint64_t own_axes = 0;
     double repeats = 1;
     for (int i = 0; i < batch->rank; i++) {
+        if (!(record_axes >> i & 1)) continue;
         if (batch->sample_weight.strides[i] == 0)
             repeats *= (double)batch->shape[i];
         else
@@ -56,6 +59,10 @@ fl_status total_sample_weight(const fl_batch *batch, double *total) {
     double nanoseconds = (double)plan.grid.elements * NANOSECONDS_PER_ELEMENT / 2;
     fl_status status = fl_reduce(
         &(fl_reduction){sum_tiles, &plan, plan.grid.tile_count, nanoseconds, false}, totals);
-    if (status == FL_OK) *total = totals[0] * repeats;
-    return status;
+    if (status != FL_OK) return status;
+    double typical = totals[0] / (double)plan.grid.elements;
+    bool rescales = batch->mean && isnormal(typical) && (typical < 0x1p-8 || typical > 0x1p8);
+    survey->factor = rescales ? ldexp(1, -ilogb(typical)) : 1;
+    survey->total = totals[0] * survey->factor * repeats;
+    return FL_OK;
 }

@@ -1,49 +1,61 @@
-/* Checking, totalling and narrowing weights. */
+/* Checking, totalling and loading weights. */
 #ifndef FL_KERNELS_WEIGHTS_H
 #define FL_KERNELS_WEIGHTS_H
 
-#include "fastlik.h"
-#include "simd/simd.h"
+#include "kernels/transfer.h"
 
 #define weights_are_valid FL_VARIANT(fl_weights_are_valid)
-#define double_weights_are_valid FL_FLOAT64_VARIANT(fl_weights_are_valid)
-#define total_sample_weight FL_VARIANT(fl_total_sample_weight)
-#define total_sample_weight_as_double FL_FLOAT64_VARIANT(fl_total_sample_weight)
+#define survey_as_real FL_VARIANT(fl_survey_weights)
+#define survey_as_double FL_FLOAT64_VARIANT(fl_survey_weights)
 
-/* The limits of a weight. Only a mean, which rescales them, takes weights beyond real's range. */
+bool weights_are_valid(const real *weights, int64_t length, real least, real most);
+
 typedef struct {
-    double least, most;
-} weight_range;
+    /* A power of two for every weight. A mean does not depend on its weights' scale, so that scale
+     * must not overflow or underflow. */
+    double factor;
+    double total; /* over the records, after `factor` */
+} weight_survey;
 
-#define CLASS_WEIGHT_RANGE ((weight_range){0, REAL_MAX})
+fl_status survey_as_real(const fl_batch *batch, uint64_t record_axes, weight_survey *survey);
+fl_status survey_as_double(const fl_batch *batch, uint64_t record_axes, weight_survey *survey);
 
-static inline weight_range sample_weight_range(const fl_batch *batch) {
-    double most = batch->mean || batch->computing_type == FL_FLOAT64 ? DBL_MAX : FLT_MAX;
-    return (weight_range){batch->mean ? 0 : -most, most};
+/* Checks and sums the sample weights of a batch of `records` > 0 records. */
+static inline fl_status survey_weights(const fl_batch *batch, uint64_t record_axes, int64_t records,
+                                       weight_survey *survey) {
+    *survey = (weight_survey){1, (double)records};
+    if (!batch->sample_weight.data) return FL_OK;
+    return batch->sample_weight.dtype == FL_FLOAT64 ? survey_as_double(batch, record_axes, survey)
+                                                    : survey_as_real(batch, record_axes, survey);
 }
 
-bool weights_are_valid(const real *weights, int64_t length, weight_range range);
-bool double_weights_are_valid(const double *weights, int64_t length, weight_range range);
+static inline bool weights_need_narrowing(fl_dtype dtype, double factor) {
+    return factor != 1 || (dtype == FL_FLOAT64 && REAL_DTYPE != FL_FLOAT64);
+}
 
-/* Checks the sample weights of a batch that is not empty, and sums them over all its elements. */
-fl_status total_sample_weight(const fl_batch *batch, double *total);
-fl_status total_sample_weight_as_double(const fl_batch *batch, double *total);
-
-/* weight * factor, which is 0 only if one of them is: a tiny weight must not skip its record. */
-static inline void narrow_weights(const double *restrict weights, double factor,
-                                  real *restrict narrowed, int64_t length) {
-    const real least = factor == 0 ? 0 : REAL_TRUE_MIN;
-    for (int64_t i = 0; i < length; i++) {
-        real product = (real)(weights[i] * factor);
-        narrowed[i] = weights[i] == 0 ? 0 : product == 0 ? least : product;
+/* Weights times `factor`. None becomes 0: a tiny weight must not skip its record. */
+static inline void load_weights(const fl_box *box, double factor, double *restrict spare,
+                                real *restrict weights) {
+    if (!weights_need_narrowing(box->dtype, factor)) {
+        load_box(box, weights);
+        return;
+    }
+    const double *wide = (const double *)box->data;
+    if (!fl_box_is_packed(box, FL_FLOAT64)) {
+        load_box_as_double(box, spare);
+        wide = spare;
+    }
+    for (int64_t i = 0, count = box->elements; i < count; i++) {
+        real product = (real)(wide[i] * factor);
+        weights[i] = product == 0 && wide[i] != 0 ? REAL_TRUE_MIN : product;
     }
 }
 
 /* What multiplies each record's weighted gradient. With no weight at all, a mean has none. */
-static inline double gradient_factor(const fl_batch *batch, double total_weight) {
-    if (!batch->mean) return batch->gradient_scale;
+static inline real gradient_factor(const fl_batch *batch, double total_weight) {
+    if (!batch->mean) return (real)batch->gradient_scale;
     if (isinf(total_weight)) return NAN;
-    return total_weight == 0 ? 0 : batch->gradient_scale / total_weight;
+    return total_weight == 0 ? 0 : (real)(batch->gradient_scale / total_weight);
 }
 
 static inline double reduced_loss(const fl_batch *batch, double sum, double total_weight) {

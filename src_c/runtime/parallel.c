@@ -31,8 +31,12 @@
 #define NANOSECONDS_PER_THREAD 2500.0 /* less work than this does not repay a fork and join */
 /* Moving the last of a share's data to another core takes longer than waiting for its thread. */
 #define NANOSECONDS_NOT_WORTH_TAKING 5000.0
-#define MAX_CREDIT 8e6 /* nanoseconds: rides out a stray stall */
-#define MAX_DEBT 3e7   /* a suspended process is no sign of contention */
+#define LONG_LOOP 2e6 /* nanoseconds: a stall delays this little, since tasks go to whoever runs   \
+                       */
+#define SHORT_LOOP 5e4
+#define MAX_CREDIT_IN_LOOPS 30 /* the less a loop can gain, the sooner it should give up */
+#define MAX_CREDIT 8e6
+#define MAX_DEBT 1e7 /* a suspended process is no sign of contention */
 #define REPAID_BY_SERIAL_TIME 0.08
 #define REPAID_BY_ANY_TIME 0.01 /* so that old trouble is forgotten */
 
@@ -145,6 +149,14 @@ static double run_in_parallel(parallel_loop loop, int64_t count) {
     return shares[best].busy_time / (double)shares[best].tasks_done * (double)count;
 }
 
+static bool threads_should_pay(double nanoseconds, double since_last_loop) {
+    if (guard_disabled || nanoseconds >= LONG_LOOP) return true;
+    /* A short loop amid other work has little to gain, and finds the workers asleep or displaced.
+     */
+    if (nanoseconds < SHORT_LOOP && since_last_loop > 3 * nanoseconds + 1e4) return false;
+    return balance + nanoseconds * REPAID_BY_SERIAL_TIME >= 0;
+}
+
 void fl_parallel_for(int64_t count, double nanoseconds, fl_task *task, void *context) {
     double useful = nanoseconds / NANOSECONDS_PER_THREAD;
     if (useful > (double)count) useful = (double)count;
@@ -157,7 +169,7 @@ void fl_parallel_for(int64_t count, double nanoseconds, fl_task *task, void *con
 
     double start = now(), gain;
     if (balance < 0) balance = fmin(0, balance + (start - balance_time) * REPAID_BY_ANY_TIME);
-    if (guard_disabled || balance + nanoseconds * REPAID_BY_SERIAL_TIME >= 0) {
+    if (threads_should_pay(nanoseconds, start - balance_time)) {
         int64_t reserved = (int64_t)(NANOSECONDS_NOT_WORTH_TAKING / nanoseconds * (double)count);
         double serial_time =
             run_in_parallel((parallel_loop){task, context, threads, reserved}, count);
@@ -169,6 +181,7 @@ void fl_parallel_for(int64_t count, double nanoseconds, fl_task *task, void *con
         balance_time = now();
         gain = (balance_time - start) * REPAID_BY_SERIAL_TIME;
     }
-    balance = fmax(-MAX_DEBT, fmin(balance + gain, MAX_CREDIT));
+    balance =
+        fmax(-MAX_DEBT, fmin(balance + gain, fmin(MAX_CREDIT_IN_LOOPS * nanoseconds, MAX_CREDIT)));
     atomic_flag_clear(&in_use);
 }

@@ -18,7 +18,6 @@ FL_INLINE vmask v_first_lanes(int count) { return (vmask)((1u << count) - 1); }
 FL_INLINE bool v_any(vmask mask) { return mask != 0; }
 FL_INLINE vreal v_select(vmask mask, vreal a, vreal b) { return INTRINSIC(mask_mov)(b, mask, a); }
 FL_INLINE vreal v_keep(vmask mask, vreal a) { return INTRINSIC(maskz_mov)(mask, a); }
-FL_INLINE vreal v_drop(vmask mask, vreal a) { return v_select(mask, (vreal){0}, a); }
 FL_INLINE vreal v_add_where(vmask mask, vreal a, vreal b) {
     return INTRINSIC(mask_add)(a, mask, a, b);
 }

@@ -22,14 +22,20 @@ FL_INLINE vreal v_exp_reduced(vreal x, vreal n) {
     return (V_POLYNOMIAL(r, q) * r + 1) * r + 1;
 }
 
+FL_INLINE vreal v_exp_where(vmask in_range, vreal x) {
+    const real shift = ROUNDING_SHIFT + EXPONENT_BIAS;
+    vreal biased_n = x * LOG2_E + shift, n = biased_n - shift;
+    return v_ldexp_where(in_range, v_exp_reduced(x, n), n, biased_n);
+}
+
 /* exp(x) for x <= 0. At most 1.3 ULP; exactly 0 below the normal range and at -inf; NaN stays NaN.
  */
 FL_INLINE vreal v_exp_nonpositive(vreal x) {
-    const real shift = ROUNDING_SHIFT + EXPONENT_BIAS;
-    vreal biased_n = x * LOG2_E + shift, n = biased_n - shift;
-    vmask in_range = v_not_less(x, v_splat(EXP_NORMAL_LIMIT));
-    return v_ldexp_where(in_range, v_exp_reduced(x, n), n, biased_n);
+    return v_exp_where(v_not_less(x, v_splat(EXP_NORMAL_LIMIT)), x);
 }
+
+/* exp(x) for |x| <= -EXP_NORMAL_LIMIT. At most 1.3 ULP; NaN stays NaN. */
+FL_INLINE vreal v_exp_normal(vreal x) { return v_exp_where(v_first_lanes(LANES), x); }
 
 /* A number that may lie outside real's range, as a product of two that do not. */
 typedef struct {

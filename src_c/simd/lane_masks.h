@@ -11,7 +11,6 @@ FL_INLINE vmask v_not_less(vreal a, vreal b) { return ~v_less(a, b); }
 FL_INLINE vmask v_equal(vreal a, vreal b) { return (vmask)(a == b); }
 FL_INLINE vmask v_not_equal(vreal a, vreal b) { return (vmask)(a != b); }
 FL_INLINE vreal v_keep(vmask mask, vreal a) { return (vreal)(mask & (vbits)a); }
-FL_INLINE vreal v_drop(vmask mask, vreal a) { return (vreal)(~mask & (vbits)a); }
 FL_INLINE vreal v_add_where(vmask mask, vreal a, vreal b) { return a + v_keep(mask, b); }
 
 FL_INLINE vmask v_first_lanes(int count) {

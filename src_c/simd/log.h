@@ -46,7 +46,8 @@ FL_INLINE vreal v_log(vreal x) {
 /* log(1 + x) for finite x >= 0. At most 1.6 ULP; NaN stays NaN. */
 FL_INLINE vreal v_log1p(vreal x) {
     vreal sum = 1 + x, lost = x - (sum - 1);
-    return v_log_normal(sum, V_ZERO, lost / sum);
+    /* Callers that need 1 / (1 + x) too share this division. */
+    return v_log_normal(sum, V_ZERO, lost * (1 / sum));
 }
 
 #endif

@@ -5,7 +5,7 @@
  *   v_less, v_equal             false if either side is NaN
  *   v_not_less, v_not_equal     true if either side is NaN
  *   v_first_lanes(n), v_any(mask)
- *   v_select(mask, a, b), v_keep(mask, a), v_drop(mask, a), v_add_where(mask, a, b)
+ *   v_select(mask, a, b), v_keep(mask, a), v_add_where(mask, a, b)
  *   v_max(a, b), v_min(a, b)    NaN if b is NaN; either operand if only a is
  *   v_sqrt(a)
  *   v_load_partial(p, n), v_store_partial(p, v, n)    n < LANES; other lanes load as 0
@@ -67,6 +67,14 @@ FL_INLINE vreal v_fill_rest(vreal v, int count, vreal fill) {
             __VA_ARGS__;                                                                           \
         }                                                                                          \
     } while (0)
+
+/* A long chain of dependent steps, such as exp, is a quarter quicker when the compiler can
+ * interleave it for several vectors. For that, all their loads must come before any of their
+ * stores. */
+#define GROUP (FL_VECTOR_REGISTERS / 4)
+#define EACH_IN_GROUP(i, vectors)                                                                  \
+    FL_UNROLL                                                                                      \
+    for (int i = 0; i < (vectors); i++)
 
 FL_INLINE vreal v_abs(vreal x) { return (vreal)((vbits)x & (~(real_bits)0 >> 1)); }
 FL_INLINE vmask v_nonzero(vreal x) { return v_not_equal(x, V_ZERO); }

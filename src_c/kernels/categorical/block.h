@@ -179,7 +179,7 @@ FL_INLINE void prefetch_next_strip(prefetcher *p) {
 }
 
 FL_INLINE void prefetch_next_vector(prefetcher *p) {
-    __builtin_prefetch((const void *)p->vector, 0, 2);
+    __builtin_prefetch((const void *)p->vector, 0, 3);
     p->vector += (uintptr_t)p->vector_step;
 }
 

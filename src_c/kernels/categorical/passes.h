@@ -36,50 +36,99 @@ FL_NOINLINE void find_max(const block *b, record_sums *sums) {
     EACH_STRIP(s, *b) {
         const real *x = STRIP(b->logits, s);
         vreal max = v_splat(-REAL_MAX);
-        int64_t done = 0;
-        for (; done + 4 * LANES <= length; done += 4 * LANES) {
-            vreal first = v_max(v_load(x + done), v_load(x + done + LANES));
-            vreal second = v_max(v_load(x + done + 2 * LANES), v_load(x + done + 3 * LANES));
-            max = v_max(v_max(first, second), max);
+        if (length < LANES) {
+            max = v_max(v_fill_rest(v_load_partial(x, (int)length), (int)length, max), max);
+        } else {
+            /* Overlap is harmless here, so only the two ends are loaded unaligned. */
+            const real *last = x + length - LANES;
+            max = v_max(v_max(v_load(x), v_load(last)), max);
+            x += LANES - (uintptr_t)x / sizeof(real) % LANES;
+            for (; last - x > 3 * LANES; x += 4 * LANES) {
+                vreal first = v_max(v_load(x), v_load(x + LANES));
+                vreal second = v_max(v_load(x + 2 * LANES), v_load(x + 3 * LANES));
+                max = v_max(v_max(first, second), max);
+            }
+            for (; x < last; x += LANES) max = v_max(v_load(x), max);
         }
-        EACH_VECTOR(at, count, length - done,
-                    max = v_max(v_fill_rest(v_load_first(x + done + at, count), count, max), max));
         v_store(found + s * LANES, max);
     }
     collect(b, sums->of[MAX], sums->spare[0], FOLD_MAX);
 }
 
+typedef struct {
+    const real *logits;
+    real *kept;
+    vreal max, others; /* `others` counts the terms in `below` */
+    lane_sum below;
+    prefetcher next_logits, next_out;
+} exp_walk;
+
+/* The next `vectors` vectors of a strip, the last of which has `count` lanes. */
+FL_INLINE void exponentiate_group(exp_walk *walk, int vectors, int count, bool keeps) {
+    vreal x[GROUP], e[GROUP];
+    EACH_IN_GROUP(i, vectors) {
+        int lanes = i + 1 < vectors ? LANES : count;
+        x[i] =
+            v_fill_rest(v_load_first(walk->logits + i * LANES, lanes), lanes, v_splat(-INFINITY));
+    }
+    EACH_IN_GROUP(i, vectors) {
+        vmask is_below = v_not_equal(x[i], walk->max);
+        e[i] = v_exp_nonpositive(x[i] - walk->max);
+        walk->below.recent = v_add_where(is_below, walk->below.recent, e[i]);
+        walk->others = v_add_where(is_below, walk->others, v_splat(1));
+        prefetch_next_vector(&walk->next_logits);
+        if (keeps) prefetch_next_vector(&walk->next_out);
+    }
+    walk->logits += vectors * LANES;
+    if (!keeps) return;
+    EACH_IN_GROUP(i, vectors)
+    v_store_first(walk->kept + i * LANES, e[i], i + 1 < vectors ? LANES : count);
+    walk->kept += vectors * LANES;
+}
+
+#define LAST_GROUP_CASE(vectors)                                                                   \
+    case vectors:                                                                                  \
+        if (vectors <= GROUP) exponentiate_group(&walk, vectors, last_count, exps);                \
+        break
+
 FL_INLINE void exponentiate(const block *b, const real *max, const strips *exps,
                             record_sums *sums) {
-    const int64_t length = b->strip_length;
+    const int64_t vectors = round_up_to_lanes(b->strip_length) / LANES,
+                  groups = (vectors - 1) / GROUP;
+    const int last_count = (int)(b->strip_length - (vectors - 1) * LANES);
+    FL_ALIGNED record_values ties;
     real *below_found = collecting_point(b, sums->of[REST], sums->spare[0]);
-    FL_ALIGNED record_values ties_of;
-    real *ties_found = collecting_point(b, ties_of, sums->spare[1]);
-    prefetcher next_logits = start_prefetch(b, LOGITS), next_out = start_prefetch(b, OUT);
+    real *ties_found = collecting_point(b, ties, sums->spare[1]);
+    exp_walk walk = {.next_logits = start_prefetch(b, LOGITS), .next_out = start_prefetch(b, OUT)};
     EACH_STRIP(s, *b) {
-        const real *logits = STRIP(b->logits, s);
-        real *kept = exps ? STRIP(*exps, s) : NULL;
-        vreal m = spread(b, max, s), ties = V_ZERO;
-        lane_sum below = {0};
-        prefetch_next_strip(&next_logits);
-        prefetch_next_strip(&next_out);
-        EACH_VECTOR_IN_CHUNKS(at, count, length, LANE_SUM_CHUNK, lane_sum_settle(&below), {
-            prefetch_next_vector(&next_logits);
-            if (exps) prefetch_next_vector(&next_out);
-            vreal x = v_fill_rest(v_load_first(logits + at, count), count, v_splat(-INFINITY));
-            vreal e = v_exp_nonpositive(x - m);
-            if (exps) v_store_first(kept + at, e, count);
-            vmask largest = v_equal(x, m);
-            below.recent += v_drop(largest, e);
-            ties = v_add_where(largest, ties, v_splat(1));
-        });
-        v_store(below_found + s * LANES, lane_sum_value(below));
-        v_store(ties_found + s * LANES, ties);
+        walk.logits = STRIP(b->logits, s);
+        walk.kept = exps ? STRIP(*exps, s) : NULL;
+        walk.max = spread(b, max, s);
+        walk.others = V_ZERO;
+        walk.below = (lane_sum){0};
+        prefetch_next_strip(&walk.next_logits);
+        prefetch_next_strip(&walk.next_out);
+        for (int64_t group = 1; group <= groups; group++) {
+            exponentiate_group(&walk, GROUP, LANES, exps);
+            if (group % (LANE_SUM_CHUNK / GROUP) == 0) lane_sum_settle(&walk.below);
+        }
+        switch (vectors - groups * GROUP) {
+            LAST_GROUP_CASE(1);
+            LAST_GROUP_CASE(2);
+            LAST_GROUP_CASE(3);
+            LAST_GROUP_CASE(4);
+            LAST_GROUP_CASE(5);
+            LAST_GROUP_CASE(6);
+            LAST_GROUP_CASE(7);
+            LAST_GROUP_CASE(8);
+        }
+        v_store(below_found + s * LANES, lane_sum_value(walk.below));
+        v_store(ties_found + s * LANES, (real)vectors - walk.others);
     }
     collect(b, sums->of[REST], sums->spare[0], FOLD_SUM);
-    collect(b, ties_of, sums->spare[1], FOLD_SUM);
+    collect(b, ties, sums->spare[1], FOLD_SUM);
     for (int r = 0; r < b->records; r += LANES)
-        v_store(sums->of[REST] + r, v_load(sums->of[REST] + r) + (v_load(ties_of + r) - 1));
+        v_store(sums->of[REST] + r, v_load(sums->of[REST] + r) + (v_load(ties + r) - 1));
 }
 
 FL_NOINLINE void sum_exps(const block *b, record_sums *sums) {
@@ -146,7 +195,8 @@ typedef struct {
     record_values share;            /* A / S */
     record_values others_share;     /* A REST / S */
     record_values uniform;          /* the part of each q that smoothing adds */
-    record_values label_gradient;
+    /* The label's gradient is label_keeps times what the pass left there, plus label_adds. */
+    record_values label_keeps, label_adds;
     record_values log_sum; /* log S */
 } record_factors;
 

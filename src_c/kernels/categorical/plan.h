@@ -15,8 +15,10 @@
 #define MAX_RECORDS 256      /* in a tile */
 #define MAX_RECORDS_ALONG 64 /* in a tile whose lanes run along classes */
 #define BUFFER_ELEMENTS IN_REALS(256 << 10)
-#define L1_BLOCK IN_REALS(16 << 10)
-#define DIRECT_SEGMENT IN_REALS(64 << 10)
+#define L1_BLOCK IN_REALS(16 << 10) /* it and a buffer of its exps stay in the L1 cache */
+/* Rows this long keep their exps in the output, and need no buffer. */
+#define LONG_ROW IN_REALS(2 << 10)
+#define DIRECT_SEGMENT IN_REALS(128 << 10)
 #define COLUMN_RUN IN_REALS(512) /* the shortest piece of a column that memory delivers well */
 /* Smaller logits are likely in cache, where a prefetch only takes lines from the next thread. */
 #define PREFETCHED_ELEMENTS IN_REALS(3 << 19)
@@ -47,7 +49,8 @@ typedef struct {
     fl_array operand[OPERAND_COUNT];
     const fl_cross_entropy_problem *loss; /* NULL for the normalizers */
     double mean_class_weight;
-    double gradient_factor;
+    double weight_factor; /* see weight_survey */
+    real gradient_factor;
     bool assumes_no_skips; /* gradient_factor is a guess, which holds if every record counts once */
 
     bool across;
@@ -77,10 +80,12 @@ static inline void cut_into_blocks(categorical_plan *plan) {
     if (!plan->by_record[LOGITS])
         fewest_records = plan->across ? COLUMN_RUN : fl_min(records->axis[0].size, LANES);
     int64_t most_records = plan->across ? MAX_RECORDS : MAX_RECORDS_ALONG;
+    bool buffers_exps = plan->across || (plan->operand[OUT].data && classes->elements < LONG_ROW);
+    int64_t l1_block = buffers_exps ? L1_BLOCK : 2 * L1_BLOCK;
     if (!plan->operand[LOGITS].data)
         most_records = MAX_RECORDS;
-    else if (fl_min(most_records, records->elements) * classes->elements > L1_BLOCK)
-        most_records = fl_max(L1_BLOCK / classes->elements, fewest_records);
+    else if (fl_min(most_records, records->elements) * classes->elements > l1_block)
+        most_records = fl_max(l1_block / classes->elements, fewest_records);
     fl_grid_cut(records, most_records, 0);
 
     plan->out_holds_exps = !plan->across && plan->operand[OUT].data && classes->rank == 1 &&
@@ -105,19 +110,18 @@ static inline prefetch_steps plan_prefetch(const categorical_plan *plan, int ope
                             plan->by_record[operand] ? LANES * class_ : class_};
 }
 
-/* Needs the operands. False if there are no records. */
-static inline bool plan_blocks(categorical_plan *plan, int rank, const int64_t *shape,
+/* Needs the operands. */
+static inline void plan_blocks(categorical_plan *plan, int rank, const int64_t *shape,
                                uint64_t class_axes) {
     fl_grid_init(&plan->records, rank, shape, ~class_axes, plan->operand, OPERAND_COUNT);
     fl_grid_init(&plan->classes, rank, shape, class_axes, plan->operand, MATRIX_OPERANDS);
-    if (plan->records.elements == 0) return false;
+    if (plan->records.elements == 0) return;
     for (int k = 0; k < MATRIX_OPERANDS; k++) plan->by_record[k] = lies_by_record(plan, k);
     plan->across = lanes_run_across(plan);
     cut_into_blocks(plan);
     plan->prefetches = plan->records.elements * plan->classes.elements > PREFETCHED_ELEMENTS;
     for (int k = 0; k < MATRIX_OPERANDS && plan->prefetches; k++)
         plan->prefetch[k] = plan_prefetch(plan, k);
-    return true;
 }
 
 #endif

@@ -16,11 +16,11 @@
 typedef struct {
     fl_tile tile;
     int count;
-    FL_ALIGNED double weight[MAX_RECORDS]; /* the sample weight, or 0 for a skipped record */
-    int64_t label[MAX_RECORDS];            /* 0 for a skipped record */
-    double wide[MAX_RECORDS];              /* passing values */
-    record_values result;                  /* the loss before its weight, or logsumexp */
-    record_values small_label;
+    FL_ALIGNED record_values weight; /* the sample weight, or 0 for a skipped record */
+    int64_t label[MAX_RECORDS];      /* 0 for a skipped record */
+    record_values small_label;       /* the same, if labels_by_vector */
+    record_values result;            /* the weighted loss, or logsumexp */
+    double spare[MAX_RECORDS];
     record_factors factors;
     record_sums sums;
 } record_tile;
@@ -30,17 +30,26 @@ static inline void box_of_records(fl_box *box, const categorical_plan *plan, con
     fl_box_init(box, plan->operand, &plan->records, &t->tile, operand);
 }
 
-static inline fl_status read_weights(const categorical_plan *plan, record_tile *t) {
+static inline void store_results(const categorical_plan *plan, const record_tile *t) {
+    if (!plan->operand[RESULTS].data) return;
+    fl_box box;
+    box_of_records(&box, plan, t, RESULTS);
+    store_box(&box, t->result);
+}
+
+static inline void read_weights(const categorical_plan *plan, record_tile *t) {
     if (!plan->operand[WEIGHTS].data) {
-        for (int r = 0; r < t->count; r++) t->weight[r] = 1;
-        return FL_OK;
+        for (int r = 0; r < t->count; r += LANES) v_store(t->weight + r, v_splat(1));
+        return;
     }
     fl_box box;
     box_of_records(&box, plan, t, WEIGHTS);
-    load_box_as_double(&box, t->weight);
-    bool valid =
-        double_weights_are_valid(t->weight, t->count, sample_weight_range(&plan->loss->batch));
-    return valid ? FL_OK : FL_BAD_SAMPLE_WEIGHT;
+    load_weights(&box, plan->weight_factor, t->spare, t->weight);
+}
+
+/* With this few classes, comparing each vector with the labels beats visiting each label. */
+static inline bool labels_by_vector(const categorical_plan *plan) {
+    return plan->across && plan->classes.elements <= LANES;
 }
 
 /* The labels as int64, where they lie or in `buffer`. A float that is no int64 becomes `invalid`.
@@ -68,12 +77,12 @@ static inline fl_status read_labels(const categorical_plan *plan, record_tile *t
     FL_ALIGNED int64_t buffer[MAX_RECORDS];
     fl_box box;
     box_of_records(&box, plan, t, LABELS);
-    const int64_t *restrict given = view_labels(&box, ignored == -1 ? -2 : -1, t->wide, buffer);
+    const int64_t *restrict given = view_labels(&box, ignored == -1 ? -2 : -1, t->spare, buffer);
 
     int64_t any_invalid = 0;
     for (int r = 0; r < count; r++) {
         int64_t label = given[r];
-        double weight = (ignores & (label == ignored)) ? 0 : t->weight[r];
+        real weight = (ignores & (label == ignored)) ? 0 : t->weight[r];
         label = weight == 0 ? 0 : label;
         any_invalid |= label | (int64_t)((uint64_t)classes - 1 - (uint64_t)label); /* sign bit */
         t->weight[r] = weight;
@@ -81,7 +90,7 @@ static inline fl_status read_labels(const categorical_plan *plan, record_tile *t
     }
     if (any_invalid < 0) return FL_BAD_LABEL;
 
-    if (classes <= LANES)
+    if (labels_by_vector(plan))
         for (int r = 0; r < count; r++) t->small_label[r] = (real)(int32_t)t->label[r];
     const real *class_weight = plan->loss->class_weight;
     for (int r = 0; class_weight && r < count; r++)
@@ -105,14 +114,16 @@ static inline double weight_in_mean(const categorical_plan *plan, record_tile *t
     const fl_cross_entropy_problem *loss = plan->loss;
     bool rows = loss->target_is_rows;
     if (!loss->class_weight || (rows && loss->rows_are_normalized))
-        return sum_doubles(t->weight, t->count);
-    for (int r = 0; r < t->count; r++) {
-        double average = t->sums.of[WEIGHTED_MASS][r];
-        if (rows) average /= t->sums.of[MASS][r];
+        return sum_reals(t->weight, t->count);
+    for (int r = 0; r < t->count; r += LANES) {
+        vreal average = v_load(t->sums.of[WEIGHTED_MASS] + r);
+        if (rows) average /= v_load(t->sums.of[MASS] + r);
         /* A NaN in one row must not reach the other rows' gradients. */
-        t->wide[r] = t->weight[r] * (isfinite(average) ? average : plan->mean_class_weight);
+        vmask finite = v_less(v_abs(average), v_splat(INFINITY));
+        average = v_select(finite, average, v_splat((real)plan->mean_class_weight));
+        v_store(t->result + r, v_load(t->weight + r) * average);
     }
-    return sum_doubles(t->wide, t->count);
+    return sum_reals(t->result, t->count);
 }
 
 /* Where each record's label is in the strips, or -1 if it is in another segment. */
@@ -128,14 +139,10 @@ FL_INLINE void locate_labels(const block *b, const record_tile *t, int64_t pitch
     }
 }
 
-FL_INLINE bool labels_by_vector(const block *b) {
-    return b->across && b->plan->classes.elements <= LANES;
-}
-
 FL_NOINLINE void pick_label_logits(const block *b, const record_tile *t, real *restrict picked) {
     const int count = b->records;
     const real *logits = b->logits.data;
-    if (labels_by_vector(b)) {
+    if (labels_by_vector(b->plan)) {
         const int64_t classes = b->classes;
         for (int r = 0; r < count; r += LANES) {
             vreal label = v_load(t->small_label + r), found = V_ZERO;
@@ -152,19 +159,23 @@ FL_NOINLINE void pick_label_logits(const block *b, const record_tile *t, real *r
 
 FL_NOINLINE void write_label_gradients(const block *b, const record_tile *t, strips out) {
     const int count = b->records;
-    if (labels_by_vector(b)) {
+    const real *keeps = t->factors.label_keeps, *adds = t->factors.label_adds;
+    if (labels_by_vector(b->plan)) {
         const int64_t classes = b->classes;
         for (int r = 0; r < count; r += LANES) {
-            vreal label = v_load(t->small_label + r), g = v_load(t->factors.label_gradient + r);
-            for (int64_t k = 0; k < classes; k++, label -= 1, out.data += LANES)
-                v_store(out.data, v_select(v_equal(label, V_ZERO), g, v_load(out.data)));
+            vreal label = v_load(t->small_label + r), keep = v_load(keeps + r),
+                  add = v_load(adds + r);
+            for (int64_t k = 0; k < classes; k++, label -= 1, out.data += LANES) {
+                vreal g = v_load(out.data);
+                v_store(out.data, v_select(v_equal(label, V_ZERO), g * keep + add, g));
+            }
         }
         return;
     }
     FL_ALIGNED int64_t offset[MAX_RECORDS];
     locate_labels(b, t, out.pitch, offset);
     for (int r = 0; r < count; r++)
-        if (offset[r] != INT64_MIN) out.data[offset[r]] = t->factors.label_gradient[r];
+        if (offset[r] != INT64_MIN) out.data[offset[r]] = out.data[offset[r]] * keeps[r] + adds[r];
 }
 
 /* REST, or NaN for a record that holds +inf or only -inf. */
@@ -187,10 +198,7 @@ static inline void finish_normalizer(const categorical_plan *plan, record_tile *
             v_store(t->result + r, v_select(v_less(rest, V_ZERO), v_splat(-INFINITY), total));
         }
     }
-    if (plan->goal != LOGSUMEXP) return;
-    fl_box box;
-    box_of_records(&box, plan, t, RESULTS);
-    store_box(&box, t->result);
+    store_results(plan, t);
 }
 
 FL_INLINE void finish_loss_vector(const categorical_plan *plan, record_tile *t, int r, bool rows,
@@ -214,10 +222,15 @@ FL_INLINE void finish_loss_vector(const categorical_plan *plan, record_tile *t, 
         uniform_total = smoothed_mass * (real)plan->mean_class_weight;
         total = unsmoothed * weighted_mass + uniform_total;
     }
-    v_store(t->result + r, gap + total * v_log1p(rest));
+    vreal weight = v_load(t->weight + r);
+    v_store(t->result + r, v_times_unless_zero(weight, gap + total * v_log1p(rest)));
     if (!plan->operand[OUT].data) return;
 
     record_factors *f = &t->factors;
+    vmask live = v_nonzero(weight) & v_nonzero(v_splat(plan->gradient_factor));
+    vreal scale = v_keep(live, weight * plan->gradient_factor);
+    /* A scale that underflows must still pass a NaN on. */
+    v_store(f->scale + r, v_select(live & v_equal(scale, V_ZERO), v_splat(REAL_TRUE_MIN), scale));
     vreal inverse = 1 / (1 + rest), others = rest * inverse;
     v_store(f->share + r, total * inverse);
     if (rows || smooths) v_store(f->uniform + r, uniform);
@@ -226,30 +239,22 @@ FL_INLINE void finish_loss_vector(const categorical_plan *plan, record_tile *t, 
         v_store(f->others_share + r, total * others);
         return;
     }
-    /* p - 1 cancels only when the label has the largest logit. */
-    vreal p = v_exp_nonpositive(-label_gap) * inverse;
-    vreal gradient = weighted_mass * v_select(v_equal(label_gap, V_ZERO), -others, p - 1);
-    if (smooths) gradient = unsmoothed * gradient + (uniform_total * p - weighted_mass * uniform);
-    v_store(f->label_gradient + r, v_times_unless_zero(v_load(f->scale + r), gradient));
+    /* p - 1 cancels if the label has the largest logit; then it is minus the others' share. */
+    vmask is_largest = v_equal(label_gap, V_ZERO);
+    vreal adds = -weighted_mass * v_select(is_largest, others, one);
+    if (smooths)
+        adds = unsmoothed * adds +
+               v_keep(is_largest, uniform_total * inverse - weighted_mass * uniform);
+    v_store(f->label_keeps + r, v_select(is_largest, V_ZERO, one));
+    v_store(f->label_adds + r, v_keep(live, scale * adds));
 }
 
 /* Turns the sums into losses and gradient factors. Returns the tile's weighted loss. */
 static inline double finish_loss(const categorical_plan *plan, record_tile *t) {
-    const int count = t->count;
     const bool rows = plan->loss->target_is_rows, smooths = plan->loss->label_smoothing != 0;
-    if (plan->operand[OUT].data)
-        narrow_weights(t->weight, plan->gradient_factor, t->factors.scale, count);
-    for (int r = 0; r < count; r += LANES) finish_loss_vector(plan, t, r, rows, smooths);
-    for (int r = 0; r < count; r++) {
-        double weighted = t->weight[r] * t->result[r];
-        t->wide[r] = t->weight[r] == 0 ? 0 : weighted;
-    }
-    if (plan->operand[RESULTS].data) {
-        fl_box box;
-        box_of_records(&box, plan, t, RESULTS);
-        store_box_from_double(&box, t->wide);
-    }
-    return sum_doubles(t->wide, count);
+    for (int r = 0; r < t->count; r += LANES) finish_loss_vector(plan, t, r, rows, smooths);
+    store_results(plan, t);
+    return sum_reals(t->result, t->count);
 }
 
 #endif
