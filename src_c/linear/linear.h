@@ -1,0 +1,23 @@
+/* The cross-entropy of hidden weight' + bias against labels, without holding all the logits. */
+#ifndef FL_LINEAR_H
+#define FL_LINEAR_H
+
+#include "fastlik.h"
+
+typedef struct {
+    /* The loss as if the logits existed, with classes on the last axis and labels for a target.
+     * Its `logits` and `gradient` are not used. */
+    fl_cross_entropy_problem loss;
+    int64_t features; /* this and the number of classes must fit an `int`, which is BLAS's limit */
+    fl_array hidden;  /* the loss's shape, with features in place of classes */
+    fl_array weight;  /* classes x features */
+    fl_array bias;    /* optional; one per class */
+    /* Outputs of any float type, each optional, overlapping nothing. `d_weight` and `d_bias` are
+     * C-contiguous. */
+    fl_array d_hidden, d_weight, d_bias;
+} fl_linear_problem;
+
+/* Calls `fl_gemm`. The same bits for any number of threads; on failure, no output is usable. */
+fl_status fl_linear_cross_entropy(const fl_linear_problem *problem, double *loss);
+
+#endif
