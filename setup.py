@@ -1,4 +1,4 @@
-"""Build fastlik._core. Everything else about the package is in pyproject.toml.
+"""Build the extensions. Everything else about the package is in pyproject.toml.
 
 Each file in src_c/kernels is compiled once per instruction set and float type; the other C files
 once, for the baseline CPU. CC, CFLAGS and LDFLAGS are honoured, and FASTLIK_OPENMP=0 builds without
@@ -6,6 +6,7 @@ threads.
 """
 
 import os
+import platform
 import sysconfig
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
@@ -33,12 +34,21 @@ C_SOURCES = sorted(Path("src_c").rglob("*.c"))
 HEADERS = sorted(Path("src_c").rglob("*.h"))
 
 
+def target_architecture() -> str:
+    architecture = sysconfig.get_platform().rsplit("-", 1)[-1]
+    if platform.system() != "Darwin":
+        return architecture
+    # python.org's Python would compile for two architectures at once, but their flags differ.
+    return os.environ.setdefault("ARCHFLAGS", f"-arch {platform.machine()}").split()[-1]
+
+
 class BuildVariants(build_ext):
     def build_extension(self, extension: Extension) -> None:
-        openmp = self.openmp_flags()
-        architecture = sysconfig.get_platform().rsplit("-", 1)[-1]
+        holds_the_c = extension.name == core.name
+        openmp = self.openmp_flags() if holds_the_c else []
+        architecture = target_architecture()
         jobs = [(Path(source), "binding", ["-O2"]) for source in extension.sources]
-        for source in C_SOURCES:
+        for source in C_SOURCES if holds_the_c else []:
             if source.parent.name != "kernels":
                 jobs.append((source, "openmp" if openmp else "serial", C_FLAGS + openmp))
                 continue
@@ -92,4 +102,8 @@ core = Extension(
     define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION")],
     depends=[str(path) for path in C_SOURCES + HEADERS],
 )
-setup(ext_modules=cythonize([core], build_dir="build"), cmdclass={"build_ext": BuildVariants})
+cython_api = Extension("fastlik.cython_api", ["fastlik/cython_api.pyx"], include_dirs=["src_c"])
+setup(
+    ext_modules=cythonize([core, cython_api], build_dir="build"),
+    cmdclass={"build_ext": BuildVariants},
+)
