@@ -1,0 +1,283 @@
+"""The kernels inside `numba.njit` functions, `parallel=True` and `cache=True` included.
+
+Categorical functions take one row `(K,)` or a matrix `(n, K)` of float32 or float64, in any layout.
+Nothing raises at run time, since Numba can lose an exception inside `prange`: each function returns
+a `Status`, and a loss that is NaN on failure. Outputs are the caller's arrays. Inputs that are not
+of the type that fastlik.cython_api takes are converted, which allocates.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+from fastlik._numba_calls import REALS, caller, extending, numba, types
+from fastlik.cython_api import MESSAGES, Reduction, ScaleForm, Status
+
+__all__ = [
+    "Status",
+    "check",
+    "cross_entropy",
+    "gaussian_nll",
+    "log_softmax",
+    "logsumexp",
+    "logsumexp_rows",
+    "softmax",
+]
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_OK, _NO_MEMORY, _BAD_SIZE = int(Status.OK), int(Status.NO_MEMORY), int(Status.BAD_SIZE)
+_MEAN, _SUM, _NONE = map(int, Reduction)
+_label_loss, _soft_loss = caller("cross_entropy"), caller("soft_cross_entropy")
+_gaussian_nll, _logsumexp = caller("gaussian_nll"), caller("logsumexp")
+_softmax, _log_softmax = caller("softmax"), caller("log_softmax")
+
+
+def _compiled(function: Function) -> Function:
+    return cast(Function, numba.njit(function, nogil=True, forceinline=True))
+
+
+def _by_type(chooser: Callable[..., Callable[..., Any]]) -> Callable[..., Any]:
+    """`chooser` gets the arguments' Numba types, and returns the code to compile for them."""
+    extending.overload(chooser, strict=False, jit_options={"forceinline": True})(chooser)
+    return chooser
+
+
+def _require(condition: bool, message: str) -> None:
+    if not condition:
+        raise numba.TypingError(message)
+
+
+def _rank(kind: Any) -> int:
+    _require(
+        kind == types.none or isinstance(kind, types.Array | types.Number | types.Boolean),
+        f"an argument is {kind}: pass an array or a number",
+    )
+    return int(getattr(kind, "ndim", 0))
+
+
+def _element(kind: Any) -> Any:
+    return types.unliteral(getattr(kind, "dtype", kind))
+
+
+@_by_type
+def _matrix_shape(x: Any) -> Any:
+    _require(
+        _rank(x) in (1, 2) and x.dtype in REALS,
+        f"the logits are {x}: pass a row or a matrix of float32 or float64",
+    )
+    return (lambda x: x.shape) if x.ndim == 2 else (lambda x: (1, len(x)))
+
+
+@_by_type
+def _length(vector: Any, default: Any) -> Any:
+    """Numbers and None have the `default` length."""
+    _require(_rank(vector) <= 1, f"{vector} has too many axes: pass a 1-D array")
+    return (lambda vector, default: len(vector)) if _rank(vector) else (lambda _, default: default)
+
+
+@_by_type
+def _has_shape_of(array: Any, x: Any) -> Any:
+    if array == types.none:
+        return lambda array, x: True
+    _require(_rank(array) == x.ndim, f"{array} must have as many axes as the logits, {x.ndim}")
+    return lambda array, x: array.shape == x.shape
+
+
+@_by_type
+def _input(value: Any, like: Any) -> Any:
+    """`value`, with the element type of `like`."""
+    dtype = _element(like)
+    if value == types.none or _element(value) == dtype:
+        return lambda value, like: value
+    if isinstance(dtype, types.Integer):
+        is_allowed = isinstance(_element(value), types.Integer | types.Boolean)
+    else:
+        is_allowed = isinstance(_element(value), types.Integer | types.Boolean | types.Float)
+    _require(is_allowed, f"{value} is not allowed where {dtype} is expected")
+    if isinstance(value, types.Array):
+        return lambda value, like: value.astype(dtype)
+    return lambda value, like: dtype(value)
+
+
+@_by_type
+def _output(out: Any, like: Any) -> Any:
+    _require(
+        out == types.none or (_rank(out) > 0 and out.mutable and out.dtype == _element(like)),
+        f"an output is {out}: pass a writeable array of {_element(like)}",
+    )
+    return lambda out, like: out
+
+
+@_compiled
+def _options(
+    records: int,
+    classes: int,
+    reduction: str,
+    losses: Any,
+    sample_weight: Any,
+    class_weight: Any,
+    label_smoothing: float,
+    ignore_index: int | None,
+) -> tuple[bool, tuple[Any, ...]]:
+    """Whether the arrays' lengths are right, and the fields of cython_api's Options."""
+    fits = (
+        _length(losses, records) == records
+        and _length(sample_weight, 1) in (1, records)
+        and _length(class_weight, classes) == classes
+    )
+    code = -1
+    if reduction == "mean":
+        code = _MEAN
+    elif reduction == "sum":
+        code = _SUM
+    elif reduction == "none":
+        code = _NONE
+    return fits, (
+        _input(sample_weight, 0.0),
+        _output(losses, 0.0),
+        np.int32(code),
+        _input(class_weight, 0.0),
+        _input(label_smoothing, 0.0),
+        np.int32(ignore_index is not None),
+        0 if ignore_index is None else _input(ignore_index, 0),
+    )
+
+
+@_by_type
+def _cross_entropy(logits: Any, target: Any, out: Any, options: Any) -> Any:
+    def with_labels(logits: Any, target: Any, out: Any, options: Any) -> Any:
+        rows, classes = _matrix_shape(logits)
+        if _length(target, 1) != rows:
+            return _BAD_SIZE, np.nan
+        return _label_loss((rows, classes, logits, _input(target, 0), out, options, 0.0))
+
+    def with_rows(logits: Any, target: Any, out: Any, options: Any) -> Any:
+        rows, classes = _matrix_shape(logits)
+        if not _has_shape_of(target, logits):
+            return _BAD_SIZE, np.nan
+        return _soft_loss((rows, classes, logits, _input(target, logits), out, options, 0.0))
+
+    if _rank(target) < logits.ndim:
+        return with_labels
+    _require(
+        logits.ndim == 2 or isinstance(target.dtype, types.Float),
+        "one row of logits has an integer array as its target: pass one label, or a row of floats",
+    )
+    return with_rows
+
+
+@_compiled
+def cross_entropy(
+    logits: np.ndarray,
+    target: Any,
+    out: np.ndarray | None = None,
+    reduction: str = "mean",
+    losses: np.ndarray | None = None,
+    sample_weight: Any = None,
+    class_weight: np.ndarray | None = None,
+    label_smoothing: float = 0.0,
+    ignore_index: int | None = -100,
+) -> tuple[int, float]:
+    """`(status, loss)` against integer labels, or against rows of the logits' shape.
+
+    `out` receives the gradient, and may be `logits`. Under `reduction="none"`, the float64 array
+    `losses` receives each row's loss, and their sum is returned.
+    """
+    rows, classes = _matrix_shape(logits)
+    fits, options = _options(
+        rows, classes, reduction, losses, sample_weight, class_weight, label_smoothing, ignore_index
+    )
+    if not (fits and _has_shape_of(out, logits)):
+        return _BAD_SIZE, np.nan
+    status, loss = _cross_entropy(logits, target, _output(out, logits), options)
+    return status, loss
+
+
+@_by_type
+def _one_scale(sigma: Any, var: Any, log_sigma: Any, log_var: Any) -> Any:
+    given = [kind != types.none for kind in (sigma, var, log_sigma, log_var)]
+    _require(sum(given) == 1, "pass exactly one of sigma, var, log_sigma and log_var")
+    form = int(ScaleForm(given.index(True)))
+    return lambda sigma, var, log_sigma, log_var: (form, (sigma, var, log_sigma, log_var)[form])
+
+
+@_by_type
+def _computing_type(operands: Any) -> Any:
+    """A number of the widest float type among the arrays or, with no array, among the numbers."""
+    arrays = [kind for kind in operands if _rank(kind)] or operands
+    real = max((_element(kind) for kind in arrays if _element(kind) in REALS), default=REALS[1])
+    return lambda operands: real(0)
+
+
+@_compiled
+def gaussian_nll(
+    mean: Any,
+    target: Any,
+    sigma: Any = None,
+    var: Any = None,
+    log_sigma: Any = None,
+    log_var: Any = None,
+    d_mean: np.ndarray | None = None,
+    d_scale: np.ndarray | None = None,
+    reduction: str = "mean",
+    losses: np.ndarray | None = None,
+    sample_weight: Any = None,
+) -> tuple[int, float]:
+    """`(status, loss)` for numbers and 1-D arrays, with exactly one form of scale.
+
+    `d_mean` and `d_scale` receive the gradients. Each has its argument's length, and 1 for a
+    number. `losses` is as in `cross_entropy`.
+    """
+    form, scale = _one_scale(sigma, var, log_sigma, log_var)
+    size, means, scales = _length(target, 1), _length(mean, 1), _length(scale, 1)
+    fits, options = _options(size, 0, reduction, losses, sample_weight, None, 0.0, None)
+    fits &= means in (1, size) and _length(d_mean, means) == means
+    fits &= scales in (1, size) and _length(d_scale, scales) == scales
+    if not fits:
+        return _BAD_SIZE, np.nan
+    real = _computing_type((mean, target, scale))
+    inputs = (_input(mean, real), _input(target, real), _input(scale, real))
+    outputs = (_output(d_mean, real), _output(d_scale, real))
+    return _gaussian_nll((size, np.int32(form), *inputs, *outputs, options, 0.0))
+
+
+@_compiled
+def softmax(x: np.ndarray, out: np.ndarray) -> int:
+    """Write each row's softmax to `out`, which may be `x`. Returns the status."""
+    if not _has_shape_of(out, x):
+        return _BAD_SIZE
+    return _softmax((*_matrix_shape(x), x, _output(out, x)))[0]
+
+
+@_compiled
+def log_softmax(x: np.ndarray, out: np.ndarray) -> int:
+    """Write each row's log-softmax to `out`, which may be `x`. Returns the status."""
+    if not _has_shape_of(out, x):
+        return _BAD_SIZE
+    return _log_softmax((*_matrix_shape(x), x, _output(out, x)))[0]
+
+
+@_compiled
+def logsumexp(x: np.ndarray) -> tuple[int, float]:
+    """`(status, log(sum(exp(x))))` for one row."""
+    return _logsumexp((1, _length(x, _matrix_shape(x)[1]), x, _input(np.nan, x)))
+
+
+@_compiled
+def logsumexp_rows(x: np.ndarray, out: np.ndarray) -> int:
+    """Write each row's logsumexp to the 1-D array `out`. Returns the status."""
+    rows, classes = _matrix_shape(x)
+    if _length(out, rows) != rows:
+        return _BAD_SIZE
+    return _logsumexp((rows, classes, x, _output(out, x)))[0]
+
+
+@_compiled
+def check(status: int) -> None:
+    """Raise the error that `status` stands for, unless it is OK. Call this outside `prange`."""
+    if status == _NO_MEMORY:
+        raise MemoryError(MESSAGES[_NO_MEMORY])
+    if status != _OK:
+        raise ValueError(MESSAGES[status] if 0 < status < len(MESSAGES) else "not a Status")
