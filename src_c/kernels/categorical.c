@@ -20,24 +20,20 @@ typedef struct {
     record_sums segment; /* a thread may work on a segment of another thread's tile */
     block_buffers buffers;
     block_buffer segment_sums;
+    FL_ALIGNED real row_exps[LONGEST_BUFFERED_ROW];
 } workspace;
 _Static_assert(sizeof(workspace) <= FL_SCRATCH_BYTES, "the scratch block is too small");
 
-static bool needs_exps(const categorical_plan *plan) {
-    return plan->operand[OUT].data && plan->goal != LOG_SOFTMAX;
-}
-
 static void load_block(block *b) {
-    if (b->plan->operand[ROWS].data) b->rows = load_strips(b, ROWS, b->buffers->rows);
+    if (b->plan->operand[ROWS].data) b->rows = load_strips(b, ROWS);
     /* The total weight needs only sums of the target; any numbers can stand in for the logits. */
-    b->logits =
-        b->plan->goal == TOTAL_WEIGHT ? b->rows : load_strips(b, LOGITS, b->buffers->values);
+    b->logits = b->plan->goal == TOTAL_WEIGHT ? b->rows : load_strips(b, LOGITS);
 }
 
 /* The exps, if kept, may overwrite the logits. */
 static void sum_block(const block *b, const record_tile *t, const strips *exps, record_sums *sums) {
     const categorical_plan *plan = b->plan;
-    find_max(b, sums);
+    if (has_sum(plan, MAX)) find_max(b, sums);
     if (has_sum(plan, LABEL_LOGIT)) pick_label_logits(b, t, sums->of[LABEL_LOGIT]);
     if (has_sum(plan, MASS)) sum_target_rows(b, sums);
     if (has_sum(plan, UNIFORM_GAP)) sum_uniform_gaps(b, sums);
@@ -82,7 +78,7 @@ static fl_status run_whole_records(const categorical_plan *plan, workspace *work
     strips exps = buffered_strips(&b);
     if (plan->operand[OUT].data) {
         open_output(&b, &out);
-        if (b.classes >= LONG_ROW) exps = out.strips;
+        if (!plan->buffers_exps) exps = out.strips;
     }
     sum_block(&b, t, needs_exps(plan) ? &exps : NULL, &t->sums);
     fl_status status = finish_records(plan, t, totals);
@@ -93,8 +89,14 @@ static fl_status run_whole_records(const categorical_plan *plan, workspace *work
 typedef struct {
     const categorical_plan *plan;
     const record_tile *tile;
-    real *segment_sums;
+    real *segment_sums, *row_exps;
 } segmented_tile;
+
+/* Where a segment's exps are. If they are taken again, that is where its results will be. */
+static strips segment_exps(const segmented_tile *job, const block *b, const block_output *out) {
+    if (job->plan->segment_exps != KEPT_IN_SCRATCH) return out->strips;
+    return (strips){job->row_exps + b->class_tile.start, 0};
+}
 
 static void sum_segment(void *context, int64_t segment) {
     const segmented_tile *job = context;
@@ -104,9 +106,13 @@ static void sum_segment(void *context, int64_t segment) {
     block_output out;
     locate_block(&b, job->plan, &job->tile->tile, segment, &work->buffers);
     load_block(&b);
-    bool keeps_exps = needs_exps(job->plan) && job->plan->out_holds_exps;
-    if (keeps_exps) open_output(&b, &out);
-    sum_block(&b, job->tile, keeps_exps ? &out.strips : NULL, &work->segment);
+    if (job->plan->segment_exps == TAKEN_AGAIN) {
+        sum_block(&b, job->tile, NULL, &work->segment);
+    } else {
+        open_output(&b, &out);
+        strips exps = segment_exps(job, &b, &out);
+        sum_block(&b, job->tile, &exps, &work->segment);
+    }
     keep_segment_sums(&b, job->tile, &work->segment, segment, job->segment_sums);
     end_flush_to_zero(mode);
 }
@@ -120,16 +126,16 @@ static void write_segment(void *context, int64_t segment) {
     block_output out;
     locate_block(&b, plan, &job->tile->tile, segment, &work->buffers);
     open_output(&b, &out);
-    if (needs_exps(plan) && plan->out_holds_exps) {
-        if (plan->operand[ROWS].data) b.rows = load_strips(&b, ROWS, work->buffers.rows);
-        const real *rebase = segment_values(job->segment_sums, job->tile, segment, MAX);
-        write_block(&b, job->tile, &out.strips, rebase, &out);
-    } else {
+    strips exps = segment_exps(job, &b, &out);
+    const real *rebase = NULL;
+    if (plan->segment_exps == TAKEN_AGAIN) {
         load_block(&b);
-        if (needs_exps(plan))
-            sum_and_keep_exps(&b, job->tile->sums.of[MAX], out.strips, &work->segment);
-        write_block(&b, job->tile, &out.strips, NULL, &out);
+        if (needs_exps(plan)) sum_and_keep_exps(&b, job->tile->sums.of[MAX], exps, &work->segment);
+    } else {
+        if (plan->operand[ROWS].data) b.rows = load_strips(&b, ROWS);
+        rebase = segment_values(job->segment_sums, job->tile, segment, MAX);
     }
+    write_block(&b, job->tile, &exps, rebase, &out);
     end_flush_to_zero(mode);
 }
 
@@ -137,7 +143,8 @@ static fl_status run_segmented_records(const categorical_plan *plan, workspace *
                                        fl_sum *totals) {
     record_tile *t = &work->tile;
     bool owns_threads = plan->segment_sums != NULL;
-    segmented_tile job = {plan, t, owns_threads ? plan->segment_sums : work->segment_sums};
+    segmented_tile job = {plan, t, owns_threads ? plan->segment_sums : work->segment_sums,
+                          work->row_exps};
     double nanoseconds =
         owns_threads ? (double)(t->count * plan->classes.elements) * NANOSECONDS_PER_ELEMENT : 0;
     fl_parallel_for(plan->classes.tile_count, nanoseconds, sum_segment, &job);
@@ -194,49 +201,47 @@ static fl_status run(categorical_plan *plan, double totals[FL_MAX_SUMS]) {
     return status;
 }
 
-/* Checks the weights and plans the blocks, given the goal and the operands that depend on it. */
-static fl_status plan_loss(categorical_plan *plan, const fl_cross_entropy_problem *problem) {
+/* Given the goal and the operands that depend on it. */
+static void plan_loss(categorical_plan *plan, const fl_cross_entropy_problem *problem) {
     const fl_batch *batch = &problem->batch;
-    const uint64_t class_axes = (uint64_t)1 << problem->class_axis;
     plan->loss = problem;
     plan->assumes_no_skips = false;
     plan->operand[problem->target_is_rows ? ROWS : LABELS] = problem->target;
     plan->operand[problem->target_is_rows ? LABELS : ROWS].data = NULL;
     plan->operand[WEIGHTS] = batch->sample_weight;
-    plan->mean_class_weight = 1;
-    if (problem->class_weight) {
-        int64_t classes = batch->shape[problem->class_axis];
-        if (!weights_are_valid(problem->class_weight, classes, 0, REAL_MAX))
-            return FL_BAD_CLASS_WEIGHT;
-        plan->mean_class_weight = sum_reals(problem->class_weight, classes) / (double)classes;
-    }
-    plan_blocks(plan, batch->rank, batch->shape, class_axes);
-    return FL_OK;
+    plan_blocks(plan, batch->rank, batch->shape, (uint64_t)1 << problem->class_axis);
 }
 
-static fl_status survey_sample_weights(categorical_plan *plan) {
-    weight_survey survey = {1, 0};
-    uint64_t record_axes = ~((uint64_t)1 << plan->loss->class_axis);
-    int64_t records = plan->records.elements;
-    fl_status status =
-        records ? survey_weights(&plan->loss->batch, record_axes, records, &survey) : FL_OK;
+static fl_status check_weights(categorical_plan *plan) {
+    const fl_cross_entropy_problem *problem = plan->loss;
+    const int64_t classes = plan->classes.elements, records = plan->records.elements;
+    plan->mean_class_weight = plan->weight_factor = 1;
+    if (problem->class_weight) {
+        if (!weights_are_valid(problem->class_weight, classes, 0, REAL_MAX))
+            return FL_BAD_CLASS_WEIGHT;
+        if (problem->target_is_rows || problem->label_smoothing != 0)
+            plan->mean_class_weight = sum_reals(problem->class_weight, classes) / (double)classes;
+    }
+    if (records == 0) return FL_OK;
+    weight_survey survey;
+    uint64_t record_axes = ~((uint64_t)1 << problem->class_axis);
+    fl_status status = survey_weights(&problem->batch, record_axes, records, &survey);
     plan->weight_factor = survey.factor;
     return status;
 }
 
-static fl_status plan_total_weight(categorical_plan *plan,
-                                   const fl_cross_entropy_problem *problem) {
+static void plan_total_weight(categorical_plan *plan, const fl_cross_entropy_problem *problem) {
     plan->goal = TOTAL_WEIGHT;
     plan->operand[LOGITS] = problem->target_is_rows ? problem->target : (fl_array){0};
     plan->operand[OUT].data = plan->operand[RESULTS].data = NULL;
-    return plan_loss(plan, problem);
+    plan_loss(plan, problem);
 }
 
 static fl_status cross_entropy_weight(const fl_cross_entropy_problem *problem, double *total) {
     categorical_plan plan;
     double totals[FL_MAX_SUMS];
-    fl_status status = plan_total_weight(&plan, problem);
-    if (status == FL_OK) status = survey_sample_weights(&plan);
+    plan_total_weight(&plan, problem);
+    fl_status status = check_weights(&plan);
     if (status == FL_OK) status = run(&plan, totals);
     if (status == FL_OK) *total = totals[WEIGHT_SUM] / plan.weight_factor;
     return status;
@@ -244,9 +249,10 @@ static fl_status cross_entropy_weight(const fl_cross_entropy_problem *problem, d
 
 static fl_status run_after_checking_target(categorical_plan *plan, double *totals) {
     categorical_plan survey;
-    fl_status status = plan_total_weight(&survey, plan->loss);
+    plan_total_weight(&survey, plan->loss);
     survey.weight_factor = plan->weight_factor;
-    if (status == FL_OK) status = run(&survey, totals);
+    survey.mean_class_weight = plan->mean_class_weight;
+    fl_status status = run(&survey, totals);
     if (status != FL_OK) return status;
     plan->assumes_no_skips = false;
     plan->gradient_factor = gradient_factor(&plan->loss->batch, totals[WEIGHT_SUM]);
@@ -260,8 +266,8 @@ static fl_status cross_entropy(const fl_cross_entropy_problem *problem, double *
     plan.operand[LOGITS] = problem->logits;
     plan.operand[OUT] = problem->gradient;
     plan.operand[RESULTS] = batch->losses;
-    fl_status status = plan_loss(&plan, problem);
-    if (status == FL_OK) status = survey_sample_weights(&plan);
+    plan_loss(&plan, problem);
+    fl_status status = check_weights(&plan);
     if (status != FL_OK) return status;
 
     /* A mean's gradient needs the total weight first, and the logits may be overwritten only once

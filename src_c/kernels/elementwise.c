@@ -20,9 +20,9 @@
 #define MIN_TILES_PER_PART 8
 
 enum {
-    TARGET,
-    PARAMETER,
-    WEIGHT = PARAMETER + FL_MAX_PARAMETERS,
+    PARAMETER, /* first, so that the grid follows it: its gradient usually lies the same way */
+    TARGET = PARAMETER + FL_MAX_PARAMETERS,
+    WEIGHT,
     LOSSES,
     GRADIENT,
     OPERAND_COUNT = GRADIENT + FL_MAX_PARAMETERS,
@@ -36,6 +36,7 @@ typedef struct {
     elementwise_kernel *kernel;
     const void *options;
     fl_status if_invalid;
+    bool streams;
     double weight_factor;
     real gradient_factor;
     gradient_role role[FL_MAX_PARAMETERS];
@@ -47,9 +48,9 @@ typedef struct {
 
 typedef struct {
     /* The padding keeps the buffers from sharing cache sets. */
-    FL_ALIGNED real buffer[OPERAND_COUNT][BUFFERED_TILE + 5 * 64 / sizeof(real)];
+    FL_ALIGNED real buffer[OPERAND_COUNT][DIRECT_TILE + 5 * 64 / sizeof(real)];
     FL_ALIGNED double group_sums[FL_MAX_PARAMETERS][BUFFERED_TILE];
-    FL_ALIGNED double wide_weights[BUFFERED_TILE];
+    FL_ALIGNED double wide_weights[DIRECT_TILE];
     /* What each input's buffer holds. A broadcast operand is often the same in the next tile. */
     struct {
         const char *data;
@@ -58,11 +59,21 @@ typedef struct {
 } workspace;
 _Static_assert(sizeof(workspace) <= FL_SCRATCH_BYTES, "the scratch block is too small");
 
-static const real *fetch(const elementwise_plan *plan, const fl_box *box, int operand,
-                         workspace *work) {
-    bool narrows = operand == WEIGHT && weights_need_narrowing(box->dtype, plan->weight_factor);
-    if (!narrows && fl_box_is_packed(box, REAL_DTYPE)) return (const real *)box->data;
+/* How the kernel can use a box where it lies. */
+static vector_access direct_access(const elementwise_plan *plan, const fl_box *box, int operand) {
+    if (operand == WEIGHT && weights_need_narrowing(box->dtype, plan->weight_factor))
+        return NO_VECTOR_ACCESS;
+    bool whole_vectors = box->elements % LANES == 0;
+    if (fl_box_is_packed(box, REAL_DTYPE)) {
+        bool streams =
+            plan->streams && operand >= LOSSES && whole_vectors && (uintptr_t)box->data % 64 == 0;
+        return streams ? STREAMED : PACKED;
+    }
+    if (operand == WEIGHT || box->rank != 1 || !whole_vectors) return NO_VECTOR_ACCESS;
+    return access_for(box->dtype, box->axis[0].stride);
+}
 
+static real *fetch(const elementwise_plan *plan, const fl_box *box, int operand, workspace *work) {
     real *buffer = work->buffer[operand];
     int64_t run = box->rank > 1 ? box->axis[0].size : -box->rank;
     if (work->held[operand].data == box->data && work->held[operand].elements == box->elements &&
@@ -71,7 +82,7 @@ static const real *fetch(const elementwise_plan *plan, const fl_box *box, int op
     work->held[operand].data = box->data;
     work->held[operand].elements = box->elements;
     work->held[operand].run = run;
-    if (narrows)
+    if (operand == WEIGHT)
         load_weights(box, plan->weight_factor, work->wide_weights, buffer);
     else
         load_box(box, buffer);
@@ -81,7 +92,7 @@ static const real *fetch(const elementwise_plan *plan, const fl_box *box, int op
 static bool run_tile(const elementwise_plan *plan, const fl_tile *tile, workspace *work,
                      fl_sum *sums) {
     elementwise_tile view = {.length = tile->elements, .gradient_factor = plan->gradient_factor};
-    real *at[OPERAND_COUNT] = {0};
+    tile_array at[OPERAND_COUNT] = {{0}};
     fl_box box;
     for (int k = 0; k < OPERAND_COUNT; k++) {
         gradient_role role = k >= GRADIENT ? plan->role[k - GRADIENT] : STORED;
@@ -92,18 +103,17 @@ static bool run_tile(const elementwise_plan *plan, const fl_tile *tile, workspac
             box.rank = 0;
             box.elements = 1;
         }
-        if (k < LOSSES)
-            at[k] = (real *)fetch(plan, &box, k, work);
-        else if (role == STORED && fl_box_is_packed(&box, REAL_DTYPE))
-            at[k] = (real *)box.data;
+        vector_access access = role == STORED ? direct_access(plan, &box, k) : NO_VECTOR_ACCESS;
+        if (access != NO_VECTOR_ACCESS)
+            at[k] = (tile_array){box.data, access};
         else
-            at[k] = work->buffer[k];
+            at[k].data = k < LOSSES ? fetch(plan, &box, k, work) : work->buffer[k];
     }
     view.target = at[TARGET];
-    view.weight = at[WEIGHT];
+    view.weight = at[WEIGHT].data;
     view.losses = at[LOSSES];
     for (int p = 0; p < FL_MAX_PARAMETERS; p++) {
-        view.parameter[p] = at[PARAMETER + p] ? at[PARAMETER + p] : at[TARGET];
+        view.parameter[p] = at[PARAMETER + p].data ? at[PARAMETER + p] : at[TARGET];
         view.gradient[p] = at[GRADIENT + p];
         view.totals_gradient[p] = plan->role[p] == TOTALLED;
     }
@@ -111,7 +121,7 @@ static bool run_tile(const elementwise_plan *plan, const fl_tile *tile, workspac
     if (!plan->kernel(&view, plan->options, sums)) return false;
 
     for (int k = LOSSES; k < OPERAND_COUNT; k++) {
-        if (at[k] != work->buffer[k]) continue;
+        if (at[k].data != work->buffer[k]) continue;
         if (k >= GRADIENT && plan->role[k - GRADIENT] == GROUPED) {
             double *group_sums = work->group_sums[k - GRADIENT];
             for (int64_t i = 0; i < tile->elements; i++) group_sums[i] += work->buffer[k][i];
@@ -167,8 +177,8 @@ static fl_status run_units(const void *context, int64_t begin, int64_t end, fl_s
     const elementwise_plan *plan = context;
     workspace *work = fl_scratch();
     for (int k = 0; k < LOSSES; k++) work->held[k].data = NULL;
-    for (int64_t unit = begin; unit < end; unit++) {
-        bool valid;
+    bool valid = true;
+    for (int64_t unit = begin; unit < end && valid; unit++) {
         if (plan->grid.first_axes) {
             valid = run_grouped_unit(plan, unit, work, sums);
         } else {
@@ -176,9 +186,9 @@ static fl_status run_units(const void *context, int64_t begin, int64_t end, fl_s
             fl_grid_locate(&plan->grid, unit, &tile);
             valid = run_tile(plan, &tile, work, sums);
         }
-        if (!valid) return plan->if_invalid;
     }
-    return FL_OK;
+    if (plan->streams) end_streaming();
+    return valid ? FL_OK : plan->if_invalid;
 }
 
 static void add_up_parts(const elementwise_plan *plan, int64_t group, int p) {
@@ -205,7 +215,7 @@ static void cut_grid(elementwise_plan *plan) {
         if (!plan->operand[k].data) continue;
         int64_t stride = grid->axis[0].stride[k];
         if (stride == 0 && (k == PARAMETER + LAST_PARAMETER || k >= GRADIENT)) continue;
-        direct = direct && plan->operand[k].dtype == REAL_DTYPE && stride == sizeof(real);
+        direct = direct && access_for(plan->operand[k].dtype, stride) != NO_VECTOR_ACCESS;
         if (stride != 0 && !also_along && !grid->first_axes)
             also_along = fl_grid_fastest_axis(grid, k);
     }
@@ -309,6 +319,7 @@ fl_status run_elementwise(const fl_elementwise_problem *problem, elementwise_ker
     *loss = reduced_loss(batch, 0, 0);
     if (plan.grid.elements == 0) return FL_OK;
 
+    plan.streams = plan.grid.elements > STREAMED_ELEMENTS;
     weight_survey weights;
     fl_status status = survey_weights(batch, FL_ALL_AXES, plan.grid.elements, &weights);
     plan.weight_factor = weights.factor;

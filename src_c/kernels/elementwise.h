@@ -6,6 +6,7 @@
 #ifndef FL_KERNELS_ELEMENTWISE_H
 #define FL_KERNELS_ELEMENTWISE_H
 
+#include "kernels/access.h"
 #include "runtime/grid.h"
 #include "runtime/reduce.h"
 #include "simd/accumulate.h"
@@ -23,13 +24,17 @@ typedef struct {
 typedef element_terms element_formula(vreal target, const vreal *parameter, const void *constants,
                                       bool careful);
 
-/* Packed arrays of one length. */
+typedef struct {
+    void *data;
+    vector_access access; /* PACKED unless the length is a multiple of LANES */
+} tile_array;
+
 typedef struct {
     int64_t length;
-    const real *target, *parameter[FL_MAX_PARAMETERS];
-    bool last_is_uniform; /* the last parameter has one value, so work on it alone is done once */
-    const real *weight;   /* this and the outputs may be NULL */
-    real *losses, *gradient[FL_MAX_PARAMETERS];
+    tile_array target, parameter[FL_MAX_PARAMETERS];
+    bool last_is_uniform; /* the last parameter is one real, so work on it alone is done once */
+    const real *weight;   /* this and the outputs' data may be NULL */
+    tile_array losses, gradient[FL_MAX_PARAMETERS];
     bool totals_gradient[FL_MAX_PARAMETERS]; /* sum it rather than store it */
     real gradient_factor;
 } elementwise_tile;
@@ -55,20 +60,35 @@ typedef struct {
 #define ELEMENTWISE_GROUP (GROUP / 2)
 #define EACH_PARAMETER(p) EACH_IN_GROUP(p, FL_MAX_PARAMETERS)
 
+FL_INLINE void load_group(tile_array array, int64_t at, int vectors, int count, vreal *v) {
+    WITH_CONSTANT_ACCESS(array.access, access,
+                         EACH_IN_GROUP(i, vectors) v[i] =
+                             v_load_by(access, array.data, at + i * LANES, count));
+}
+
+FL_INLINE void store_group(tile_array array, int64_t at, int vectors, int count, const vreal *v) {
+    WITH_CONSTANT_ACCESS(array.access, access,
+                         EACH_IN_GROUP(i, vectors)
+                             v_store_by(access, array.data, at + i * LANES, v[i], count));
+}
+
 /* `vectors` vectors of `count` lanes each. */
 FL_INLINE void elementwise_step(elementwise_sweep *sweep, int64_t at, int vectors, int count) {
     const elementwise_tile *tile = &sweep->tile;
+    vreal target[ELEMENTWISE_GROUP], given[FL_MAX_PARAMETERS][ELEMENTWISE_GROUP];
+    load_group(tile->target, at, vectors, count, target);
+    EACH_PARAMETER(p) {
+        if (p == LAST_PARAMETER &&
+            (sweep->hoists_last || (sweep->careful && tile->last_is_uniform)))
+            EACH_IN_GROUP(i, vectors) given[p][i] = sweep->last;
+        else
+            load_group(tile->parameter[p], at, vectors, count, given[p]);
+    }
     element_terms terms[ELEMENTWISE_GROUP];
     EACH_IN_GROUP(i, vectors) {
         vreal parameter[FL_MAX_PARAMETERS];
-        EACH_PARAMETER(p) {
-            bool is_uniform = p == LAST_PARAMETER &&
-                              (sweep->hoists_last || (sweep->careful && tile->last_is_uniform));
-            parameter[p] =
-                is_uniform ? sweep->last : v_load_first(tile->parameter[p] + at + i * LANES, count);
-        }
-        vreal target = v_load_first(tile->target + at + i * LANES, count);
-        terms[i] = sweep->formula(target, parameter, sweep->constants, sweep->careful);
+        EACH_PARAMETER(p) parameter[p] = given[p][i];
+        terms[i] = sweep->formula(target[i], parameter, sweep->constants, sweep->careful);
     }
 
     if (tile->weight || count < LANES) {
@@ -85,14 +105,15 @@ FL_INLINE void elementwise_step(elementwise_sweep *sweep, int64_t at, int vector
         sweep->refused |= terms[i].refused;
         wide_sum_add(&sweep->loss, terms[i].loss);
     }
-    if (tile->losses)
-        EACH_IN_GROUP(i, vectors)
-        v_store_first(tile->losses + at + i * LANES, terms[i].loss, count);
+    vreal result[ELEMENTWISE_GROUP];
+    if (tile->losses.data) {
+        EACH_IN_GROUP(i, vectors) result[i] = terms[i].loss;
+        store_group(tile->losses, at, vectors, count, result);
+    }
     EACH_PARAMETER(p) {
-        if (tile->gradient[p]) {
-            EACH_IN_GROUP(i, vectors)
-            v_store_first(tile->gradient[p] + at + i * LANES,
-                          terms[i].gradient[p] * tile->gradient_factor, count);
+        if (tile->gradient[p].data) {
+            EACH_IN_GROUP(i, vectors) result[i] = terms[i].gradient[p] * tile->gradient_factor;
+            store_group(tile->gradient[p], at, vectors, count, result);
         } else if (tile->totals_gradient[p]) {
             EACH_IN_GROUP(i, vectors) wide_sum_add(&sweep->gradient[p], terms[i].gradient[p]);
         }
@@ -102,9 +123,9 @@ FL_INLINE void elementwise_step(elementwise_sweep *sweep, int64_t at, int vector
 FL_INLINE bool elementwise_try(const elementwise_tile *tile, element_formula *formula,
                                const void *constants, bool careful, bool hoists_last,
                                fl_sum *sums) {
-    elementwise_sweep sweep = {*tile,       formula,
-                               constants,   careful,
-                               hoists_last, .last = v_splat(*tile->parameter[LAST_PARAMETER])};
+    elementwise_sweep sweep = {*tile, formula, constants, careful, hoists_last, .last = V_ZERO};
+    if (tile->last_is_uniform)
+        sweep.last = v_splat(*(const real *)tile->parameter[LAST_PARAMETER].data);
     const int64_t length = tile->length, step = ELEMENTWISE_GROUP * LANES;
     fl_sum found[FL_MAX_SUMS] = {{0}};
     for (int64_t at = 0; at < length;) {

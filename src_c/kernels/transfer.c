@@ -1,5 +1,7 @@
 #include "kernels/transfer.h"
 
+#include "kernels/access.h"
+
 #define SHORT_RUN 8 /* scalar loops below this length spend more on starting than on moving */
 
 typedef enum { LOAD, STORE } direction;
@@ -41,31 +43,43 @@ FL_INLINE void move_elements(char *restrict array, int64_t stride, real *restric
     }
 }
 
-FL_INLINE void move_contiguous(char *array, real *tile, int64_t length, fl_dtype dtype,
-                               direction way) {
-    if (dtype == REAL_DTYPE) {
-        real *from = way == LOAD ? (real *)array : tile, *to = way == LOAD ? tile : (real *)array;
-        EACH_VECTOR(at, count, length,
-                    v_store_first(to + at, v_load_first(from + at, count), count));
-        return;
+/* At least LANES elements, unless they are PACKED. */
+FL_INLINE void move_vectors(vector_access access, void *array, real *tile, int64_t length,
+                            direction way) {
+    EACH_VECTOR(next, count, length, {
+        bool overlaps = count < LANES && access != PACKED; /* the vector before it */
+        int64_t at = overlaps ? length - LANES : next;
+        if (way == LOAD)
+            v_store_first(tile + at, v_load_by(access, array, at, count), overlaps ? LANES : count);
+        else
+            v_store_by(access, array, at, v_load_first(tile + at, overlaps ? LANES : count), count);
+    });
+}
+
+FL_INLINE void copy_halves(uint16_t *restrict to, int64_t to_step, const uint16_t *restrict from,
+                           int64_t from_step, int64_t count) {
+    for (int64_t i = 0; i < count; i++) to[i * to_step] = from[i * from_step];
+}
+
+/* Strided 16-bit floats are packed first, so that they are converted as vectors. */
+FL_INLINE void move_strided_halves(char *array, real *tile, fl_box_axis run, fl_dtype dtype,
+                                   direction way) {
+    enum { CHUNK = 256 };
+    FL_ALIGNED uint16_t halves[CHUNK];
+    FL_ALIGNED real reals[CHUNK];
+    for (int64_t next = 0; next < run.size; next += CHUNK) {
+        int64_t at = fl_min(next, run.size - LANES), count = fl_min(run.size - at, CHUNK);
+        uint16_t *strided = (uint16_t *)(array + at * run.stride);
+        real *in_tile = tile + at * run.step, *packed = run.step == 1 ? in_tile : reals;
+        if (way == LOAD && run.stride == 4) copy_halves(halves, 1, strided, 2, count);
+        if (way == LOAD && run.stride != 4) copy_halves(halves, 1, strided, run.stride / 2, count);
+        if (way == STORE && run.step != 1)
+            move_elements((char *)reals, sizeof(real), in_tile, run.step, count, REAL_DTYPE, STORE);
+        move_vectors(access_for(dtype, 2), halves, packed, count, way);
+        if (way == LOAD && run.step != 1)
+            move_elements((char *)reals, sizeof(real), in_tile, run.step, count, REAL_DTYPE, LOAD);
+        if (way == STORE) copy_halves(strided, run.stride / 2, halves, 1, count);
     }
-#if FL_REAL_BITS == 32
-    if ((dtype == FL_FLOAT16 || dtype == FL_BFLOAT16) && length >= LANES) {
-        for (int64_t next = 0; next < length; next += LANES) {
-            int64_t at = fl_min(next, length - LANES); /* the last vector overlaps the one before */
-            uint16_t *halves = (uint16_t *)array + at;
-            if (way == LOAD)
-                v_store(tile + at,
-                        dtype == FL_FLOAT16 ? v_load_float16(halves) : v_load_bfloat16(halves));
-            else if (dtype == FL_FLOAT16)
-                v_store_float16(halves, v_load(tile + at));
-            else
-                v_store_bfloat16(halves, v_load(tile + at));
-        }
-        return;
-    }
-#endif
-    move_elements(array, fl_itemsize(dtype), tile, 1, length, dtype, way);
 }
 
 FL_INLINE void fill(real *tile, real value, int64_t length) {
@@ -78,12 +92,19 @@ FL_INLINE void fill(real *tile, real value, int64_t length) {
 FL_INLINE void move_runs(char *array, real *tile, fl_box_axis run, fl_box_axis runs, fl_dtype dtype,
                          direction way) {
     const int64_t itemsize = fl_itemsize(dtype);
-    if (run.step == 1 && run.stride == itemsize)
-        EACH_RUN(move_contiguous(array, tile, run.size, dtype, way));
+    const vector_access packed = access_for(dtype, itemsize);
+    const bool is_contiguous = run.step == 1 && run.stride == itemsize;
+    const bool fills_a_vector = run.size >= LANES && packed != NO_VECTOR_ACCESS;
+    if (is_contiguous && (packed == PACKED || fills_a_vector))
+        EACH_RUN(move_vectors(packed, array, tile, run.size, way));
+    else if (is_contiguous)
+        EACH_RUN(move_elements(array, itemsize, tile, 1, run.size, dtype, way));
     else if (run.step == 1 && run.stride == 0 && way == LOAD)
         EACH_RUN(fill(tile, read_element(array, dtype), run.size));
-    else if (run.step == 1 && run.stride == 2 * itemsize && dtype == REAL_DTYPE)
-        EACH_RUN(move_elements(array, 2 * itemsize, tile, 1, run.size, dtype, way));
+    else if (fills_a_vector && packed != PACKED)
+        EACH_RUN(move_strided_halves(array, tile, run, dtype, way));
+    else if (fills_a_vector && run.step == 1 && run.stride == 2 * itemsize)
+        EACH_RUN(move_vectors(ALTERNATE, array, tile, run.size, way));
     else
         EACH_RUN(move_elements(array, run.stride, tile, run.step, run.size, dtype, way));
 }
@@ -113,7 +134,8 @@ FL_INLINE void move_runs_of_any_type(char *array, real *tile, fl_box_axis run, f
 
 /* The axis for the inner loop: the tile's own, unless that makes short scalar runs. */
 static int choose_run_axis(const fl_box *box) {
-    if (box->rank <= 1 || box->axis[0].size >= SHORT_RUN) return 0;
+    bool is_half = box->dtype == FL_FLOAT16 || box->dtype == FL_BFLOAT16;
+    if (box->rank <= 1 || box->axis[0].size >= (is_half ? LANES : SHORT_RUN)) return 0;
     int64_t stride = box->axis[0].stride;
     bool one_vector = stride == 0 || (box->dtype == REAL_DTYPE && stride == sizeof(real));
     if (one_vector && box->axis[0].size > 2) return 0;

@@ -13,10 +13,21 @@ static bool continues(const fl_axis *inner, const fl_axis *outer, int operand_co
     return true;
 }
 
+static const int64_t *leading_strides(int rank, const int64_t *shape, uint64_t axes,
+                                      const fl_array *operands, int operand_count) {
+    for (int k = 0; k < operand_count && rank > 1; k++) {
+        bool is_whole = operands[k].data;
+        for (int i = 0; i < rank && is_whole; i++)
+            is_whole = operands[k].strides[i] != 0 || shape[i] == 1 || !(axes >> i & 1);
+        if (is_whole) return operands[k].strides;
+    }
+    return NULL;
+}
+
 void fl_grid_init(fl_grid *grid, int rank, const int64_t *shape, uint64_t axes,
                   const fl_array *operands, int operand_count) {
     int order[FL_MAX_RANK], count = 0;
-    const int64_t *leading = operands[0].data ? operands[0].strides : NULL;
+    const int64_t *leading = leading_strides(rank, shape, axes, operands, operand_count);
     for (int axis = rank - 1; axis >= 0; axis--) {
         if (!(axes >> axis & 1) || shape[axis] == 1) continue;
         int place = count++;

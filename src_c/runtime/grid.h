@@ -35,8 +35,8 @@ typedef struct {
     int64_t extent[FL_MAX_RANK];
 } fl_tile;
 
-/* A grid over the axes in the bit set `axes`, in operand 0's memory order (C order if it is
- * absent). */
+/* A grid over the axes in the bit set `axes`, in the memory order of the first operand that is not
+ * broadcast along them. */
 void fl_grid_init(fl_grid *grid, int rank, const int64_t *shape, uint64_t axes,
                   const fl_array *operands, int operand_count);
 

@@ -31,8 +31,9 @@
 #define NANOSECONDS_PER_THREAD 2500.0 /* less work than this does not repay a fork and join */
 /* Moving the last of a share's data to another core takes longer than waiting for its thread. */
 #define NANOSECONDS_NOT_WORTH_TAKING 5000.0
-#define LONG_LOOP 2e6 /* nanoseconds: a stall delays this little, since tasks go to whoever runs   \
-                       */
+#define LONG_LOOP                                                                                  \
+    2e6 /* nanoseconds: a stall delays this little, since tasks go to whoever runs                 \
+         */
 #define SHORT_LOOP 5e4
 #define MAX_CREDIT_IN_LOOPS 30 /* the less a loop can gain, the sooner it should give up */
 #define MAX_CREDIT 8e6
@@ -48,6 +49,7 @@ static atomic_bool threads_forbidden, guard_disabled;
 /* Whoever holds this flag owns the account and the shares. */
 static atomic_flag in_use = ATOMIC_FLAG_INIT;
 static double balance, balance_time;
+static int threads_started;
 static struct {
     _Alignas(128) _Atomic int64_t next;
     int64_t end;
@@ -175,6 +177,10 @@ void fl_parallel_for(int64_t count, double nanoseconds, fl_task *task, void *con
             run_in_parallel((parallel_loop){task, context, threads, reserved}, count);
         balance_time = now();
         gain = serial_time - (balance_time - start);
+        if (threads > threads_started) { /* starting a thread is slow, but only once */
+            threads_started = threads;
+            gain = 0;
+        }
         if (balance + gain < 0) count_usable_cpus(); /* the affinity may have shrunk */
     } else {
         run_serially(count, task, context);

@@ -38,6 +38,8 @@ FL_INLINE void v_store_partial(real *p, vreal v, int count) {
     if (bytes & 4) _mm_store_ss(words, piece);
 }
 
+FL_INLINE void v_store_streaming(real *p, vreal v) { INTRINSIC(stream)(p, v); }
+
 FL_INLINE vreal v_permute(vreal v, vbits lanes) {
     /* A float64 lane i is the pair of words 2i and 2i + 1. */
     vbits words = BY_PRECISION(lanes, (lanes << 1) | (lanes << 33) | (1ull << 32));

@@ -34,6 +34,15 @@ FL_INLINE void v_store_partial(real *p, vreal v, int count) {
     INTRINSIC(mask_storeu)(p, v_first_lanes(count), v);
 }
 
+FL_INLINE void v_store_alternate(real *p, vreal v) {
+    const vmask even = (vmask)0x5555;
+    INTRINSIC(mask_storeu)(p, even, INTRINSIC(permutexvar)((__m512i)(LANE_NUMBERS / 2), v));
+    INTRINSIC(mask_storeu)(p + LANES, even,
+                           INTRINSIC(permutexvar)((__m512i)((LANE_NUMBERS + LANES) / 2), v));
+}
+
+FL_INLINE void v_store_streaming(real *p, vreal v) { INTRINSIC(stream)(p, v); }
+
 FL_INLINE vreal v_ldexp_where(vmask mask, vreal x, vreal n, vreal biased_n) {
     (void)biased_n;
     return INTRINSIC(maskz_scalef)(mask, x, n);

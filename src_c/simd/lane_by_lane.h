@@ -22,6 +22,8 @@ FL_INLINE void v_store_partial(real *p, vreal v, int count) {
         if (i < count) p[i] = v[i];
 }
 
+FL_INLINE void v_store_streaming(real *p, vreal v) { v_store(p, v); }
+
 FL_INLINE vreal v_permute(vreal v, vbits lanes) {
     vreal moved = v;
     for (int i = 0; i < LANES; i++) moved[i] = v[lanes[i] % LANES];

@@ -17,6 +17,11 @@ FL_INLINE vmask v_first_lanes(int count) {
     return v_less((vreal){EACH_LANE(LANE_ITSELF, 0)}, v_splat((real)count));
 }
 
+FL_INLINE void v_store_alternate(real *p, vreal v) {
+    FL_UNROLL
+    for (int i = 0; i < LANES; i++) p[2 * i] = v[i];
+}
+
 FL_INLINE vreal v_ldexp_where(vmask mask, vreal x, vreal n, vreal biased_n) {
     (void)n;
     return v_keep(mask, x * (vreal)((vbits)biased_n << MANTISSA_BITS));

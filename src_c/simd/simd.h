@@ -9,6 +9,8 @@
  *   v_max(a, b), v_min(a, b)    NaN if b is NaN; either operand if only a is
  *   v_sqrt(a)
  *   v_load_partial(p, n), v_store_partial(p, v, n)    n < LANES; other lanes load as 0
+ *   v_store_alternate(p, v)     to p[0], p[2], ...
+ *   v_store_streaming(p, v)     aligned, past the cache; follow with end_streaming
  *   v_ldexp_where(mask, x, n, biased_n)    x 2^n, or 0 outside the mask; n is whole, and the low
  *                                          bits of biased_n hold n + EXPONENT_BIAS
  *   v_permute(v, lanes)
@@ -106,9 +108,11 @@ FL_INLINE unsigned begin_flush_to_zero(void) {
     return mode;
 }
 FL_INLINE void end_flush_to_zero(unsigned mode) { _mm_setcsr(mode); }
+FL_INLINE void end_streaming(void) { _mm_sfence(); }
 #else
 FL_INLINE unsigned begin_flush_to_zero(void) { return 0; }
 FL_INLINE void end_flush_to_zero(unsigned mode) { (void)mode; }
+FL_INLINE void end_streaming(void) {}
 #endif
 
 #endif

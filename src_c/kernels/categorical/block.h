@@ -79,19 +79,21 @@ static inline bool find_matrix(const block *b, int operand, real *buffer, fl_box
     return m->data != buffer;
 }
 
-static inline strips load_strips(const block *b, int operand, real *buffer) {
+static inline strips load_strips(const block *b, int operand) {
+    real *own = operand == ROWS ? b->buffers->rows : b->buffers->values;
+    /* With lanes along classes, the logits leave `values` to their exps. */
+    real *packed = b->across || operand == LOGITS ? b->buffers->staging : own;
     fl_box box;
     matrix m;
-    if (!find_matrix(b, operand, b->across ? b->buffers->staging : buffer, &box, &m))
-        load_box(&box, m.data);
+    if (!find_matrix(b, operand, packed, &box, &m)) load_box(&box, m.data);
     if (!b->across) return (strips){m.data, m.pitch};
-    matrix_to_strips(&m, buffer);
-    return (strips){buffer, b->strip_length};
+    matrix_to_strips(&m, own);
+    return (strips){own, b->strip_length};
 }
 
-/* The strips of the block's own buffer, which may be where the logits are. */
+/* With lanes across records, this is where the logits are. */
 static inline strips buffered_strips(const block *b) {
-    return (strips){b->buffers->values, b->strip_length};
+    return (strips){b->buffers->values, round_up_to_lanes(b->strip_length)};
 }
 
 typedef struct {
@@ -102,7 +104,7 @@ typedef struct {
 } block_output;
 
 static inline void open_output(const block *b, block_output *out) {
-    real *buffer = b->across ? b->buffers->staging : b->buffers->values;
+    real *buffer = b->across || b->plan->buffers_exps ? b->buffers->staging : b->buffers->values;
     out->is_direct = find_matrix(b, OUT, buffer, &out->box, &out->matrix);
     out->strips = b->across ? buffered_strips(b) : (strips){out->matrix.data, out->matrix.pitch};
 }

@@ -18,11 +18,12 @@
 #define L1_BLOCK IN_REALS(16 << 10) /* it and a buffer of its exps stay in the L1 cache */
 /* Rows this long keep their exps in the output, and need no buffer. */
 #define LONG_ROW IN_REALS(2 << 10)
-#define DIRECT_SEGMENT IN_REALS(128 << 10)
+#define SEGMENT_ALONG IN_REALS(128 << 10)
+#define LONGEST_BUFFERED_ROW IN_REALS(1280 << 10)
 #define COLUMN_RUN IN_REALS(512) /* the shortest piece of a column that memory delivers well */
 /* Smaller logits are likely in cache, where a prefetch only takes lines from the next thread. */
 #define PREFETCHED_ELEMENTS IN_REALS(3 << 19)
-#define FEW_CLASSES (2 * LANES > 16 ? 2 * LANES : 16)
+#define FEW_CLASSES BY_PRECISION(40, 24)
 
 enum {
     /* one value per record and class */
@@ -55,12 +56,17 @@ typedef struct {
 
     bool across;
     bool by_record[MATRIX_OPERANDS]; /* a record's classes are closer than a class's records */
-    bool out_holds_exps;             /* between the two visits to a segment */
+    bool buffers_exps; /* apart from the output's strips, in a block of whole records */
+    enum { TAKEN_AGAIN, KEPT_IN_OUT, KEPT_IN_SCRATCH } segment_exps; /* for its second visit */
     bool prefetches;
     prefetch_steps prefetch[MATRIX_OPERANDS];
     real *segment_sums; /* if NULL, each thread's scratch has room for them */
     fl_grid records, classes;
 } categorical_plan;
+
+static inline bool needs_exps(const categorical_plan *plan) {
+    return plan->operand[OUT].data && plan->goal != LOG_SOFTMAX;
+}
 
 static inline bool lies_by_record(const categorical_plan *plan, int operand) {
     int64_t class_stride = llabs(plan->classes.axis[0].stride[operand]);
@@ -80,21 +86,25 @@ static inline void cut_into_blocks(categorical_plan *plan) {
     if (!plan->by_record[LOGITS])
         fewest_records = plan->across ? COLUMN_RUN : fl_min(records->axis[0].size, LANES);
     int64_t most_records = plan->across ? MAX_RECORDS : MAX_RECORDS_ALONG;
-    bool buffers_exps = plan->across || (plan->operand[OUT].data && classes->elements < LONG_ROW);
-    int64_t l1_block = buffers_exps ? L1_BLOCK : 2 * L1_BLOCK;
+    plan->buffers_exps = plan->across || (needs_exps(plan) && classes->elements < LONG_ROW);
+    int64_t l1_block = plan->buffers_exps ? L1_BLOCK : 2 * L1_BLOCK;
     if (!plan->operand[LOGITS].data)
         most_records = MAX_RECORDS;
     else if (fl_min(most_records, records->elements) * classes->elements > l1_block)
         most_records = fl_max(l1_block / classes->elements, fewest_records);
     fl_grid_cut(records, most_records, 0);
 
-    plan->out_holds_exps = !plan->across && plan->operand[OUT].data && classes->rank == 1 &&
-                           records->tile_elements == 1 && plan->operand[OUT].dtype == REAL_DTYPE &&
-                           classes->axis[0].stride[OUT] == sizeof(real);
-    /* A second visit to a segment takes its exps again unless `out` held them, so it pays to keep
-     * records whole, if there are enough of them for the threads. */
-    bool keep_whole = plan->operand[OUT].data && !plan->out_holds_exps && records->tile_count >= 8;
-    int64_t block = plan->across || keep_whole ? BUFFER_ELEMENTS : DIRECT_SEGMENT;
+    bool is_one_row =
+        needs_exps(plan) && !plan->across && records->tile_elements == 1 && classes->rank == 1;
+    bool out_is_packed = is_one_row && plan->operand[OUT].dtype == REAL_DTYPE &&
+                         classes->axis[0].stride[OUT] == sizeof(real);
+    plan->segment_exps = TAKEN_AGAIN;
+    if (out_is_packed)
+        plan->segment_exps = KEPT_IN_OUT;
+    else if (is_one_row && classes->elements <= LONGEST_BUFFERED_ROW)
+        plan->segment_exps = KEPT_IN_SCRATCH;
+
+    int64_t block = plan->across ? BUFFER_ELEMENTS : SEGMENT_ALONG;
     int64_t height =
         plan->across ? round_up_to_lanes(records->tile_elements) : records->tile_elements;
     fl_grid_cut(classes, height * classes->elements <= block ? block : block / height, 0);

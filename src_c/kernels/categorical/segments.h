@@ -18,10 +18,11 @@ static inline real *segment_values(real *all, const record_tile *t, int64_t segm
 }
 
 static inline bool has_sum(const categorical_plan *plan, int kind) {
-    if (kind == MAX) return true;
-    if (kind == REST) return plan->goal != TOTAL_WEIGHT;
+    bool is_of_target = kind == MASS || kind == WEIGHTED_MASS || kind == BAD_ENTRIES;
+    if (plan->goal == TOTAL_WEIGHT && !is_of_target) return false;
+    if (kind == MAX || kind == REST) return true;
     if (!plan->loss) return false;
-    if (kind == UNIFORM_GAP) return plan->goal == LOSS && plan->loss->label_smoothing != 0;
+    if (kind == UNIFORM_GAP) return plan->loss->label_smoothing != 0;
     return (kind == LABEL_LOGIT) != plan->loss->target_is_rows;
 }
 
@@ -84,7 +85,7 @@ static inline real join_rest(real *all, const record_tile *t, int64_t segments, 
 static inline void join_segments(const categorical_plan *plan, record_tile *t, real *all) {
     const int64_t segments = plan->classes.tile_count;
     for (int r = 0; r < t->count; r++) {
-        t->sums.of[MAX][r] = join_max(all, t, segments, r);
+        if (has_sum(plan, MAX)) t->sums.of[MAX][r] = join_max(all, t, segments, r);
         for (int kind = LABEL_LOGIT; kind < SUM_COUNT; kind++)
             if (has_sum(plan, kind)) t->sums.of[kind][r] = join_sum(all, t, segments, kind, r);
         if (has_sum(plan, REST)) t->sums.of[REST][r] = join_rest(all, t, segments, r);

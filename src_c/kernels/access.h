@@ -1,0 +1,75 @@
+/* The layouts that whole vectors can be loaded from and stored to, with no buffer between. */
+#ifndef FL_KERNELS_ACCESS_H
+#define FL_KERNELS_ACCESS_H
+
+#include "fastlik.h"
+#include "simd/shuffle.h"
+
+/* An output larger than this would not stay in cache, so reading its old lines in is wasted. */
+#define STREAMED_ELEMENTS ((int64_t)((32 << 20) / sizeof(real)))
+
+typedef enum {
+    PACKED,
+    ALTERNATE, /* every other real, as in a column of an (n, 2) array */
+    PACKED_FLOAT16,
+    PACKED_BFLOAT16,
+    STREAMED, /* packed and aligned; stores bypass the cache */
+    NO_VECTOR_ACCESS,
+} vector_access;
+
+static inline vector_access access_for(fl_dtype dtype, int64_t stride) {
+    if (dtype == REAL_DTYPE && stride == sizeof(real)) return PACKED;
+    if (dtype == REAL_DTYPE && stride == 2 * sizeof(real)) return ALTERNATE;
+    if (REAL_DTYPE != FL_FLOAT32 || stride != 2) return NO_VECTOR_ACCESS;
+    if (dtype == FL_FLOAT16) return PACKED_FLOAT16;
+    return dtype == FL_BFLOAT16 ? PACKED_BFLOAT16 : NO_VECTOR_ACCESS;
+}
+
+#define ALTERNATE_LANES(lane, unused) (2 * lane + (lane >= LANES / 2))
+
+/* The vector that starts at element `at`. Only PACKED may have fewer than LANES lanes. */
+FL_INLINE vreal v_load_by(vector_access access, const void *data, int64_t at, int count) {
+    const real *reals = data;
+    switch (access) {
+    case ALTERNATE: /* the second load ends on the last element, not past it */
+        return SHUFFLE(v_load(reals + 2 * at), v_load(reals + 2 * at + LANES - 1), ALTERNATE_LANES,
+                       0);
+#if FL_REAL_BITS == 32
+    case PACKED_FLOAT16: return v_load_float16((const uint16_t *)data + at);
+    case PACKED_BFLOAT16: return v_load_bfloat16((const uint16_t *)data + at);
+#endif
+    default: return v_load_first(reals + at, count);
+    }
+}
+
+FL_INLINE void v_store_by(vector_access access, void *data, int64_t at, vreal v, int count) {
+    real *reals = data;
+    switch (access) {
+    case ALTERNATE: v_store_alternate(reals + 2 * at, v); break;
+    case STREAMED: v_store_streaming(reals + at, v); break;
+#if FL_REAL_BITS == 32
+    case PACKED_FLOAT16: v_store_float16((uint16_t *)data + at, v); break;
+    case PACKED_BFLOAT16: v_store_bfloat16((uint16_t *)data + at, v); break;
+#endif
+    default: v_store_first(reals + at, v, count);
+    }
+}
+
+#define ACCESS_CASE(access, constant, value, ...)                                                  \
+    if ((access) == value) {                                                                       \
+        const vector_access constant = value;                                                      \
+        __VA_ARGS__;                                                                               \
+    }
+
+/* Runs the statement with `constant` equal to `access`, but known to the compiler. */
+#define WITH_CONSTANT_ACCESS(access, constant, ...)                                                \
+    do {                                                                                           \
+        ACCESS_CASE(access, constant, PACKED, __VA_ARGS__)                                         \
+        else ACCESS_CASE(access, constant, ALTERNATE, __VA_ARGS__) else ACCESS_CASE(               \
+            access, constant, PACKED_FLOAT16,                                                      \
+            __VA_ARGS__) else ACCESS_CASE(access, constant, PACKED_BFLOAT16,                       \
+                                          __VA_ARGS__) else ACCESS_CASE(STREAMED, constant,        \
+                                                                        STREAMED, __VA_ARGS__)     \
+    } while (0)
+
+#endif
