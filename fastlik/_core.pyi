@@ -176,3 +176,97 @@ def reads_in_place(x: _Array) -> bool: ...
 def add_statistics(
     x: _Array, rows: _Array | None, weight: _Array | None, table: _Array
 ) -> None: ...
+@overload
+def linear_cross_entropy(
+    hidden: ArrayLike,
+    weight: ArrayLike,
+    target: ArrayLike,
+    *,
+    bias: ArrayLike | None = None,
+    reduction: _Reduced = "mean",
+    sample_weight: ArrayLike | None = None,
+    class_weight: ArrayLike | None = None,
+    label_smoothing: float = 0.0,
+    ignore_index: SupportsIndex | None = -100,
+) -> float: ...
+@overload
+def linear_cross_entropy(
+    hidden: ArrayLike,
+    weight: ArrayLike,
+    target: ArrayLike,
+    *,
+    bias: ArrayLike | None = None,
+    reduction: Literal["none"],
+    sample_weight: ArrayLike | None = None,
+    class_weight: ArrayLike | None = None,
+    label_smoothing: float = 0.0,
+    ignore_index: SupportsIndex | None = -100,
+) -> _Array: ...
+@overload
+def linear_cross_entropy_and_grad(
+    hidden: ArrayLike,
+    weight: ArrayLike,
+    target: ArrayLike,
+    *,
+    bias: ArrayLike | None = None,
+    reduction: _Reduced = "mean",
+    sample_weight: ArrayLike | None = None,
+    class_weight: ArrayLike | None = None,
+    label_smoothing: float = 0.0,
+    ignore_index: SupportsIndex | None = -100,
+) -> tuple[float, _Array, _Array, _Array | None]: ...
+@overload
+def linear_cross_entropy_and_grad(
+    hidden: ArrayLike,
+    weight: ArrayLike,
+    target: ArrayLike,
+    *,
+    bias: ArrayLike | None = None,
+    reduction: Literal["none"],
+    sample_weight: ArrayLike | None = None,
+    class_weight: ArrayLike | None = None,
+    label_smoothing: float = 0.0,
+    ignore_index: SupportsIndex | None = -100,
+) -> tuple[_Array, _Array, _Array, _Array | None]: ...
+def tensor_cross_entropy(
+    logits: Any,
+    target: Any,
+    class_weight: Any,
+    reduction: str,
+    ignore_index: int,
+    label_smoothing: float,
+    loss: Any,
+    gradient: Any,
+    upstream: Any,
+) -> bool: ...
+def tensor_gaussian_nll(
+    mean: Any,
+    var: Any,
+    target: Any,
+    reduction: str,
+    full: bool,
+    eps: float,
+    loss: Any,
+    d_mean: Any,
+    d_var: Any,
+    upstream: Any,
+) -> bool: ...
+def tensor_linear_cross_entropy(
+    hidden: Any,
+    weight: Any,
+    bias: Any,
+    target: Any,
+    class_weight: Any,
+    reduction: str,
+    ignore_index: int,
+    label_smoothing: float,
+    loss: Any,
+    d_hidden: Any,
+    d_weight: Any,
+    d_bias: Any,
+    upstream: Any,
+) -> bool: ...
+def tensor_total_weight(
+    labels: Any, class_weight: Any, classes: int, ignore_index: int
+) -> float | None: ...
+def prefer_huge_pages(tensor: Any) -> None: ...
