@@ -84,3 +84,21 @@ def test_gaussian(dtype, target_type, order, scale_shape):
     out = np.empty_like(mean), np.empty(scale_shape, dtype)
     assert_allocates_only_results(fl.gaussian_nll, mean, target, **options)
     assert_allocates_only_results(fl.gaussian_nll_and_grad, mean, target, out=out, **options)
+
+
+def test_a_recycled_result_never_overwrites_one_in_use():
+    views = []
+    for classes in range(1000, 1020):
+        x = np.zeros((100, classes))
+        fl.log_softmax(x)  # freed at once, to be recycled
+        views.append(fl.softmax(x)[::2])
+    for view in views:
+        assert np.allclose(view, 1 / view.shape[1], rtol=1e-14, atol=0)
+
+
+def test_a_large_result_can_be_resized_like_any_array():
+    p = fl.softmax(np.zeros(2**16))
+    for size in (2**18, 2**16 + 1, 5):
+        p.resize(size, refcheck=False)
+        assert (p[: 2**16] == 2.0**-16).all()
+        assert not p[2**16 :].any()

@@ -235,6 +235,18 @@ def test_the_mean_does_not_depend_on_the_unit_of_the_weights(unit):
     assert_allclose(scaled[1], grad, rtol=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("unit", "dtype"), [(1e-60, "f8"), (1e-37, "f4"), (3e-7, "f2"), (1e30, "f4")]
+)
+def test_the_mean_does_not_depend_on_the_unit_of_the_class_weights(unit, dtype):
+    x = normal((20, 5))
+    check_loss("cross_entropy", x, labels_for(x), class_weight=(unit * positive(5)).astype(dtype))
+
+
+def test_weights_whose_total_overflows_give_no_plausible_mean():
+    assert np.isnan(fl.cross_entropy([[0, 1], [1, 0]], [0, 0], sample_weight=[1e308, 1e308]))
+
+
 @pytest.mark.parametrize("axis", [0, 1, 3])
 @pytest.mark.parametrize("rank", range(4))
 def test_sample_weights_line_up_with_the_leading_axes(axis, rank):
@@ -280,3 +292,9 @@ def test_empty_arrays(shape):
 
 def test_a_number_is_its_own_logsumexp():
     assert fl.logsumexp(3.5) == 3.5
+
+
+def test_the_total_weight_adds_little_error_to_a_float64_mean_gradient():
+    x = normal((256, 3), np.float64, spread=0.3)
+    for weight in np.linspace(0.1, 0.9, 41):
+        check("cross_entropy_and_grad", x, labels_for(x), sample_weight=np.full(256, weight))

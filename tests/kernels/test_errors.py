@@ -22,7 +22,7 @@ GOOD = {
     "gaussian_nll": {
         "mean": X,
         "target": X + 1,
-        "sigma": positive((4, 3)),
+        "sigma": positive((4, 3), np.float32),
         "sample_weight": positive(4),
     },
     "softmax": {"x": X},
@@ -183,7 +183,8 @@ def test_an_option_of_the_wrong_type(argument, value):
     assert argument in message("cross_entropy", (ValueError, TypeError), **{argument: value})
 
 
-@pytest.mark.parametrize("value", [-0.5, np.nan, np.inf])
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("value", [-0.5, np.nan, np.inf, 1e60])
 def test_a_bad_class_weight(value):
     text = message("cross_entropy", class_weight=[1, 1, value])
     assert_points_at(text, "class_weight", (2,), value)
@@ -196,7 +197,8 @@ def test_class_weights_of_the_wrong_shape(shape):
 
 @pytest.mark.parametrize("name", LOSSES)
 @pytest.mark.parametrize(
-    ("value", "reduction"), [(-0.5, "mean"), (np.nan, "mean"), (np.inf, "sum"), (-np.inf, "none")]
+    ("value", "reduction"),
+    [(-0.5, "mean"), (np.nan, "mean"), (np.inf, "sum"), (-np.inf, "none"), (1e40, "sum")],
 )
 def test_a_bad_sample_weight(isa, name, value, reduction):
     text = message(name, sample_weight=[1, 1, value, np.nan], reduction=reduction)

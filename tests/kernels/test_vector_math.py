@@ -1,7 +1,4 @@
-"""exp, log and log1p are within 2 ULP, stepping through the bit patterns of their domains.
-
-`python -m tests.kernels.test_vector_math` prints the worst errors over a finer sweep.
-"""
+"""exp, log and log1p are within 2 ULP, stepping through the bit patterns of their domains."""
 
 import numpy as np
 import pytest
@@ -69,11 +66,3 @@ def test_within_2_ulp(isa, name, dtype):
 )
 def test_exact_values(isa, dtype, name, x, expected):
     np.testing.assert_array_equal(fl._core.vector_math(name, np.array(x, dtype)), expected)
-
-
-if __name__ == "__main__":
-    for isa in fl.info()["available_isas"]:
-        fl._core.select_isa(isa)
-        for dtype in COMPUTING_TYPES:
-            errors = (f"{name} {worst_error(name, dtype, 3_000_000)[0]:.2f}" for name in REFERENCES)
-            print(isa, dtype, *errors, sep="  ")

@@ -10,6 +10,8 @@ import fastlik as fl
 from tests.kernels.arrays import labels_for, normal
 from tests.kernels.checks import bits
 
+from .process import output_of
+
 SHAPES = [(32, 10), (30_000, 10), (300, 1001), (1, 300_000)]
 
 
@@ -65,3 +67,20 @@ def test_joblib_workers_with_read_only_maps():
     )
     workers_agree = results == [(True, answers(x)) for x in inputs]
     assert workers_agree
+
+
+def test_a_first_import_in_the_child_of_a_process_where_pytorch_used_threads():
+    pytest.importorskip("torch")
+    code = """
+        import multiprocessing, numpy as np, torch
+
+        def work():
+            import fastlik as fl
+            return fl.softmax(np.zeros((2000, 1024)))[-1, -1]
+
+        torch.set_num_threads(2)
+        torch.ones(2**22).exp()
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            print(pool.apply_async(work).get(timeout=60))
+    """
+    assert float(output_of(code)) == 1 / 1024

@@ -145,3 +145,14 @@ def test_scratch_that_cannot_be_allocated(call):
     """)
     assert outcome == "MemoryError"
     assert [value] == run(f"print({call})")
+
+
+def test_recycled_results_are_bounded():
+    (growth,) = run("""
+        x = np.ones(2**23, np.float32)
+        before = used("VmRSS")
+        results = [fl.softmax(x[: int(2**23 * 0.9**i)]) for i in range(40)]
+        del results
+        print(used("VmRSS") - before)
+    """)
+    assert int(growth) < 72 * MEGABYTE

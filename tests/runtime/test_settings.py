@@ -119,3 +119,25 @@ def test_running_the_package_prints_info_and_a_comparison():
     assert finished.returncode == 0, finished.stderr
     assert fl.__version__ in finished.stdout
     assert "numpy" in finished.stdout.lower()
+
+
+@pytest.mark.parametrize(
+    ("membership", "files", "cpus"),
+    [
+        ("0::/", {"cpu.max": "max 100000"}, 0),
+        ("0::/", {"cpu.max": "150000 100000"}, 2),
+        ("0::/a/b", {"a/cpu.max": "50000 100000", "a/b/cpu.max": "400000 100000"}, 1),
+        (
+            "3:memory:/a\n2:cpu:/a",
+            {"cpu/a/cpu.cfs_quota_us": "30", "cpu/a/cpu.cfs_period_us": "10"},
+            3,
+        ),
+        ("2:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 0),
+        ("", {}, 0),
+    ],
+)
+def test_reading_the_control_group_quota(tmp_path, membership, files, cpus):
+    for name, text in {"membership": membership, **files}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text and text + "\n")
+    assert fl._runtime.cpu_quota(str(tmp_path / "membership"), str(tmp_path)) == cpus
