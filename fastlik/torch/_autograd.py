@@ -3,151 +3,167 @@
 A kernel gives its gradients for little more than the cost of its loss. So the forward pass computes
 them early, for an upstream gradient of 1, and the backward pass scales them or just hands them
 over. Where that would be wrong or would round twice, the backward pass runs the kernel again.
+
+A small eager call is mostly Python, so its path is kept to few frames.
 """
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 import torch
-from torch import Tensor
-from torch.autograd import forward_ad
+from torch import Tensor, is_grad_enabled
+from torch._C import _any_requires_grad, _has_storage
+from torch.compiler import is_dynamo_compiling
 
-FLOATS = (torch.float32, torch.bfloat16, torch.float16, torch.float64)
-REDUCTIONS = ("mean", "sum", "none")
+from fastlik.torch._tensors import are_plain, needs_gradient
 
-Gradients = Sequence[Tensor | None]
+Gradients = tuple[Tensor | None, ...]
+Outputs = tuple[bool, Tensor, Gradients]
 
-
-class Arguments(Protocol):
-    """A named tuple: the predictions, which have gradients, then other tensors, then options."""
-
-    @property
-    def reduction(self) -> str: ...
-    def __getitem__(self, index: Any, /) -> Any: ...
-    def __len__(self) -> int: ...
-
-    def allocate(self, wanted: Sequence[bool]) -> tuple[Tensor, Gradients]:
-        """Return an empty loss, and an empty gradient for each prediction that is wanted."""
-
-    def fill(self, loss: Tensor, gradients: Gradients, upstream: Tensor | None) -> bool:
-        """Run the kernel. False if it declined the values that it found."""
-
-    def reference(self) -> Tensor:
-        """Return the same loss from PyTorch's own operators."""
+_is_graph_retained = torch._C._autograd._get_current_graph_task_keep_graph
 
 
-def is_plain(tensor: object) -> bool:
-    """Whether `tensor` is absent, or is no more than the CPU memory that it points to."""
-    return tensor is None or (
-        (type(tensor) is Tensor or type(tensor) is torch.nn.Parameter)
-        and tensor.is_cpu
-        and tensor.layout is torch.strided
-        and not tensor.is_nested
-        and (torch.compiler.is_compiling() or not tensor.is_neg())
-    )
-
-
-def is_transformed() -> bool:
-    """Whether something must see each operator: vmap, forward-mode AD, a tracer or a mode."""
-    return (
-        torch._C._are_functorch_transforms_active()
-        or forward_ad._current_level >= 0
-        or (
-            not torch.compiler.is_compiling()
-            and (torch._C._is_tracing() or torch._C._len_torch_dispatch_stack() > 0)
-        )
-    )
-
-
-def needs_gradient(tensor: Tensor | None) -> bool:
-    return tensor is not None and tensor.requires_grad and torch.is_grad_enabled()
-
-
-def _reference_gradients(
-    arguments: Any, wanted: Sequence[bool], upstream: Tensor | None, create_graph: bool
-) -> Gradients:
-    with torch.enable_grad():
-        # Aliases make each derivative partial, even if one prediction was computed from another.
-        aliases = {
-            name: tensor.view_as(tensor) if create_graph else tensor.detach().requires_grad_()
-            for name, tensor, want in zip(arguments._fields, arguments, wanted, strict=False)
-            if want
-        }
-        loss = arguments._replace(**aliases).reference()
-        if upstream is None:
-            upstream = torch.ones_like(loss)
-        found = torch.autograd.grad(
-            loss, list(aliases.values()), upstream, create_graph=create_graph
-        )
-    return _spread(found, wanted)
-
-
-def _spread(gradients: Sequence[Tensor], wanted: Sequence[bool]) -> Gradients:
-    remaining = iter(gradients)
-    return [next(remaining) if want else None for want in wanted]
-
-
-@dataclass
 class FusedLoss:
-    """`arguments` is an `Arguments` class, and `schema` lists its fields for PyTorch."""
+    """A loss whose values are its predictions, its other tensors, a reduction, and other options.
 
-    name: str
-    arguments: Callable[..., Arguments]
-    schema: str
-    predictions: int
-    # A second run costs far more than scaling, so `allocate` gives gradients that can be scaled.
-    is_costly: bool = False
+    `run(kernel, wanted, upstream, *values)` allocates the loss, and the gradients of the
+    predictions that are wanted, and passes them to `kernel`. It returns whether the kernel accepted
+    the values that it found, and those outputs. `reference(*values)` is the same loss from
+    PyTorch's operators. `schema` lists the values for PyTorch.
 
-    def __post_init__(self) -> None:
-        self.tensors = self.schema.count("Tensor")
-        self.unwanted = [False] * self.predictions
+    If `is_costly`, running again costs far more than scaling, and the gradients have types that
+    can be scaled.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        schema: str,
+        *,
+        predictions: int,
+        run: Callable[..., Outputs],
+        kernel: Callable[..., bool],
+        reference: Callable[..., Tensor],
+        is_costly: bool = False,
+    ) -> None:
+        self.run, self.kernel, self.reference, self.is_costly = run, kernel, reference, is_costly
+        self.predictions, self.tensors = predictions, schema.count("Tensor")
+        self.unwanted = (False,) * predictions
+        self.no_gradients = (None,) * (schema.count(",") + 1 - predictions)
+
+        # An operator's dispatch alone costs more than a small call to PyTorch's loss, so eager mode
+        # has a Function. Its Python `apply` only serves the transforms that `are_plain` turns away.
+        passes = {"forward": staticmethod(self._forward), "backward": staticmethod(self._backward)}
+        function = type(name.title().replace("_", ""), (torch.autograd.Function,), passes)
+        self.apply = super(torch.autograd.Function, function).apply  # type: ignore[arg-type]
+
         self.operator = torch.library.custom_op(
-            f"fastlik::{self.name}",
+            f"fastlik::{name}",
             self._run_operator,
             mutates_args=(),
-            schema=f"({self.schema}, bool[] wanted, Tensor? upstream) -> Tensor[]",
+            schema=f"({schema}, bool[] wanted, Tensor? upstream) -> Tensor[]",
         )
         self.operator.register_fake(self._allocate_outputs)
         self.operator.register_autograd(self._operator_backward, setup_context=self._save)
 
-    def __call__(self, *values: Any) -> Tensor:
-        wanted = [needs_gradient(tensor) for tensor in values[: self.predictions]]
-        loss: Tensor
-        if torch.compiler.is_compiling():
+    def loss(self, *values: Any) -> Tensor:
+        result: Tensor
+        if is_dynamo_compiling():
             # A graph cannot skip the scaling, and that pass costs as much as most kernels.
-            early = self.is_costly and values[self.tensors] != "none"
-            loss = self.operator(*values, wanted if early else self.unwanted, None)[0]
-        elif True in wanted:
-            loss = _Eager.apply(*values[: self.tensors], (self, values[self.tensors :], wanted))
+            is_early = self.is_costly and values[self.tensors] != "none"
+            predictions = values[: self.predictions]
+            early = [is_early and each is not None and needs_gradient(each) for each in predictions]
+            result = self.operator(*values, early, None)[0]
+        elif is_grad_enabled() and _any_requires_grad(*values[: self.predictions]):
+            result = self.apply(*values)
         else:
-            loss = self.evaluate(self.arguments(*values), wanted, None)[0]
-        return loss
+            result = self._evaluate(self.unwanted, None, values)[0]
+        return result
 
-    def evaluate(
-        self, arguments: Arguments, wanted: Sequence[bool], upstream: Tensor | None
+    def _evaluate(
+        self, wanted: Sequence[bool], upstream: Tensor | None, values: Sequence[Any]
     ) -> tuple[Tensor, Gradients]:
-        loss, gradients = arguments.allocate(wanted)
-        if not arguments.fill(loss, gradients, upstream):
-            loss.copy_(arguments.reference())
-            if True in wanted:
-                # Inside an operator autograd is switched off, at a level below `enable_grad`.
-                autograd = torch._C.DispatchKey.AutogradFunctionality
-                with torch._C._SetExcludeDispatchKeyGuard(autograd, False):
-                    found = _reference_gradients(arguments, wanted, upstream, create_graph=False)
-                for gradient, value in zip(gradients, found, strict=True):
-                    if gradient is not None and value is not None:
-                        gradient.copy_(value)
+        accepted, loss, gradients = self.run(self.kernel, wanted, upstream, *values)
+        if not accepted:
+            self._fill_from_reference(loss, gradients, upstream, values)
         return loss, gradients
 
-    def _allocate_outputs(self, *values: Any) -> list[Tensor]:
-        loss, gradients = self.arguments(*values[:-2]).allocate(values[-2])
-        return [output for output in (loss, *gradients) if output is not None]
+    # ---- PyTorch's own result, for what the kernel cannot do ----
 
-    def _run_operator(self, *values: Any) -> list[Tensor]:
-        loss, gradients = self.evaluate(self.arguments(*values[:-2]), *values[-2:])
-        return [output for output in (loss, *gradients) if output is not None]
+    def _fill_from_reference(
+        self, loss: Tensor, gradients: Gradients, upstream: Tensor | None, values: Sequence[Any]
+    ) -> None:
+        loss.copy_(self.reference(*values))
+        wanted = [gradient is not None for gradient in gradients]
+        if any(wanted):
+            upstream = torch.ones_like(loss) if upstream is None else upstream
+            # Inside an operator autograd is switched off, at a level below `enable_grad`.
+            autograd = torch._C.DispatchKey.AutogradFunctionality
+            with torch._C._SetExcludeDispatchKeyGuard(autograd, False):
+                found = self._reference_gradients(wanted, upstream, values)
+            for gradient, value in zip(_present(gradients), _present(found), strict=True):
+                gradient.copy_(value)
+
+    def _reference_gradients(
+        self, wanted: Sequence[bool], upstream: Tensor, values: Sequence[Any]
+    ) -> Gradients:
+        create_graph = is_grad_enabled() and _any_requires_grad(*values)
+        # Aliases make each derivative partial, even if one prediction was computed from another.
+        aliases = {
+            i: values[i].view_as(values[i]) if create_graph else values[i].detach().requires_grad_()
+            for i, is_wanted in enumerate(wanted)
+            if is_wanted
+        }
+        with torch.enable_grad():
+            loss = self.reference(*(aliases.get(i, value) for i, value in enumerate(values)))
+        found = torch.autograd.grad(loss, [*aliases.values()], upstream, create_graph=create_graph)
+        return _spread(found, wanted)
+
+    # ---- Eager mode ----
+
+    def _forward(self, ctx: Any, *values: Any) -> Tensor:
+        tensors = self.tensors
+        ctx.options = values[tensors:]
+        # float16 models scale their loss, since an unscaled gradient would underflow.
+        if values[tensors] == "none" or (values[0].dtype is torch.float16 and not self.is_costly):
+            ctx.save_for_backward(*values[:tensors])
+            return self._evaluate(self.unwanted, None, values)[0]
+        loss, early = self._evaluate(ctx.needs_input_grad, None, values)
+        # Saved like this, the gradients are subject to checkpointing and freed with the graph.
+        ctx.save_for_backward(*values[:tensors], *early)
+        return loss
+
+    def _backward(self, ctx: Any, upstream: Tensor) -> Gradients:
+        saved = ctx.saved_tensors
+        early: Gradients = saved[self.tensors :]
+        # A batch of upstream gradients has no storage.
+        is_covered = not is_grad_enabled() and _has_storage(upstream) and type(upstream) is Tensor
+        if is_covered and early:
+            scale = upstream.item()
+            if scale == 1 and not _is_graph_retained():
+                return early + self.no_gradients
+            if math.isfinite(scale) and (
+                self.is_costly or all(gradient.itemsize > 2 for gradient in _present(early))
+            ):
+                multiply = Tensor.mul if _is_graph_retained() else Tensor.mul_
+                early = tuple(None if each is None else multiply(each, scale) for each in early)
+                return early + self.no_gradients
+        values = saved[: self.tensors] + ctx.options
+        wanted = ctx.needs_input_grad[: self.predictions]
+        if is_covered and are_plain(upstream):
+            return self._evaluate(wanted, upstream, values)[1] + self.no_gradients
+        return self._reference_gradients(wanted, upstream, values) + self.no_gradients
+
+    # ---- Under compilation: an operator that returns the loss and the gradients wanted ----
+
+    def _allocate_outputs(self, *inputs: Any) -> list[Tensor]:
+        _, loss, gradients = self.run(lambda *_: True, *inputs[-2:], *inputs[:-2])
+        return [loss, *_present(gradients)]
+
+    def _run_operator(self, *inputs: Any) -> list[Tensor]:
+        loss, gradients = self._evaluate(inputs[-2], inputs[-1], inputs[:-2])
+        return [loss, *_present(gradients)]
 
     def _save(self, ctx: Any, inputs: tuple[Any, ...], output: list[Tensor]) -> None:
         ctx.options, ctx.early = inputs[self.tensors : -2], inputs[-2]
@@ -155,58 +171,23 @@ class FusedLoss:
         ctx.set_materialize_grads(False)
         ctx.save_for_backward(*inputs[: self.tensors], *output[1:])
 
-    def _operator_backward(self, ctx: Any, upstreams: list[Tensor]) -> tuple[Tensor | None, ...]:
+    def _operator_backward(self, ctx: Any, upstreams: list[Tensor]) -> Gradients:
         saved, upstream = ctx.saved_tensors, upstreams[0]
         values = (*saved[: self.tensors], *ctx.options)
         wanted = list(ctx.needs_input_grad[: self.predictions])
-        if torch.is_grad_enabled():
-            gradients = _reference_gradients(self.arguments(*values), wanted, upstream, True)
+        if is_grad_enabled():
+            gradients = self._reference_gradients(wanted, upstream, values)
         elif wanted == list(ctx.early):
             gradients = _spread([early * upstream for early in saved[self.tensors :]], wanted)
         else:
             gradients = _spread(self.operator(*values, wanted, upstream)[1:], wanted)
-        return (*gradients, *[None] * (len(ctx.needs_input_grad) - self.predictions))
+        return (*gradients, *self.no_gradients, None, None)
 
 
-class _Eager(torch.autograd.Function):
-    """A registered operator's dispatch alone costs more than a small call to PyTorch's loss."""
-
-    @staticmethod
-    def forward(ctx: Any, *inputs: Any) -> Tensor:
-        tensors = inputs[:-1]
-        fused, options, wanted = ctx.call = inputs[-1]
-        arguments = fused.arguments(*tensors, *options)
-        # float16 models scale their loss, since an unscaled gradient would underflow.
-        is_early = arguments.reduction != "none" and (
-            fused.is_costly or tensors[0].dtype is not torch.float16
-        )
-        loss: Tensor
-        loss, gradients = fused.evaluate(arguments, wanted if is_early else fused.unwanted, None)
-        # Saved like this, the gradients are subject to checkpointing and freed with the graph.
-        ctx.save_for_backward(*tensors, *(gradients if is_early else ()))
-        return loss
-
-    @staticmethod
-    def backward(ctx: Any, *upstreams: Tensor) -> tuple[Tensor | None, ...]:
-        fused, options, wanted = ctx.call
-        saved, (upstream,) = ctx.saved_tensors, upstreams
-        tensors, early = saved[: fused.tensors], saved[fused.tensors :]
-        create_graph = torch.is_grad_enabled()
-        if create_graph or not (is_plain(upstream) and torch._C._has_storage(upstream)):
-            arguments = fused.arguments(*tensors, *options)
-            gradients = _reference_gradients(arguments, wanted, upstream, create_graph)
-        elif not early or (gradients := _scaled(early, upstream.item(), fused.is_costly)) is None:
-            gradients = fused.evaluate(fused.arguments(*tensors, *options), wanted, upstream)[1]
-        return (*gradients, *[None] * (fused.tensors - fused.predictions + 1))
+def _present(gradients: Gradients) -> list[Tensor]:
+    return [gradient for gradient in gradients if gradient is not None]
 
 
-def _scaled(early: Gradients, scale: float, is_costly: bool) -> Gradients | None:
-    """Return the early gradients times `scale`, or None if they are better computed afresh."""
-    is_retained = torch._C._autograd._get_current_graph_task_keep_graph()
-    if scale == 1 and not is_retained:
-        return early
-    is_narrow = any(gradient is not None and gradient.itemsize == 2 for gradient in early)
-    if not math.isfinite(scale) or (is_narrow and not is_costly):
-        return None
-    multiply = Tensor.mul if is_retained else Tensor.mul_
-    return [None if gradient is None else multiply(gradient, scale) for gradient in early]
+def _spread(present: Sequence[Tensor], wanted: Sequence[bool]) -> Gradients:
+    remaining = iter(present)
+    return tuple(next(remaining) if is_wanted else None for is_wanted in wanted)

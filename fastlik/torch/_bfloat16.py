@@ -13,11 +13,14 @@ from fastlik import _core
 
 PANEL_BYTES = 104_000_000
 PANEL_ROWS = 2048
+LEAST_SIZE, LEAST_PRODUCT = 48, 5e7
 TILE_ELEMENTS = 1 << 20  # of d_weight: a panel's share is added to the sum while it is in cache
 
 
-def has_fast_product() -> bool:
-    """Without oneDNN's kernels, PyTorch's product is far slower than widening for BLAS."""
+def is_faster(rows: int, classes: int, features: int) -> bool:
+    """Whether this loop beats widening for BLAS: the products dominate, and oneDNN makes them."""
+    if min(classes, features) < LEAST_SIZE or rows * classes * features < LEAST_PRODUCT:
+        return False
     onednn = torch.backends.mkldnn
     return bool(
         onednn.is_available()  # type: ignore[no-untyped-call]
@@ -64,7 +67,11 @@ def linear_cross_entropy(
     most_rows = max(1, min(PANEL_ROWS, PANEL_BYTES // (2 * (classes + 2 * features))))
     panels = counted.tensor_split(math.ceil(len(counted) / most_rows)) if len(counted) else ()
     memory = hidden.new_empty((len(panels[0]) if panels else 0, classes))
-    for fresh in (memory, d_hidden, d_weight):
+    weight_sum, bias_sum = (
+        each if each is None or len(panels) < 2 else torch.empty_like(each, dtype=torch.float32)
+        for each in (d_weight, d_bias)
+    )
+    for fresh in (memory, d_hidden, d_weight, weight_sum):
         _core.prefer_huge_pages(fresh)
     with_gradient = d_hidden is not None or d_weight is not None or d_bias is not None
     total = 0.0
@@ -94,10 +101,13 @@ def linear_cross_entropy(
             total += part.item()
         if d_hidden is not None:
             d_hidden.index_copy_(0, rows, torch.mm(logits, weight, out=torch.empty_like(packed)))
-        if d_weight is not None:
-            _add_product(d_weight, logits.T, packed, is_first=number == 0)
-        if d_bias is not None:
-            _add_product(d_bias[:, None], logits.T, packed.new_ones(len(rows), 1), number == 0)
+        if weight_sum is not None:
+            _add_product(weight_sum, logits.T, packed, is_first=number == 0)
+        if bias_sum is not None:
+            _add_product(bias_sum[:, None], logits.T, packed.new_ones(len(rows), 1), number == 0)
+    for gradient, wide in ((d_weight, weight_sum), (d_bias, bias_sum)):
+        if gradient is not None and wide is not None:
+            gradient.copy_(wide)
     if reduction != "none":
         mean = total / total_weight if total_weight else math.nan
         loss.copy_(torch.scalar_tensor(mean, dtype=torch.float64, device="cpu"))
@@ -105,6 +115,9 @@ def linear_cross_entropy(
 
 
 def _add_product(total: Tensor, left: Tensor, right: Tensor, is_first: bool) -> None:
+    if total.dtype is left.dtype:  # the only panel
+        torch.mm(left, right, out=total)
+        return
     tile_rows = min(len(total), max(1, TILE_ELEMENTS // total.shape[1]))
     memory = right.new_empty((tile_rows, total.shape[1]))
     for sums, tile in zip(total.split(tile_rows), left.split(tile_rows), strict=True):

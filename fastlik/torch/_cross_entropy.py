@@ -1,22 +1,14 @@
 """`torch.nn.functional.cross_entropy` and its module."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from fastlik import _core
-from fastlik.torch._autograd import (
-    FLOATS,
-    REDUCTIONS,
-    FusedLoss,
-    Gradients,
-    is_plain,
-    is_transformed,
-    needs_gradient,
-)
+from fastlik.torch._autograd import FusedLoss, Outputs
+from fastlik.torch._tensors import FLOATS, REDUCTIONS, are_plain, needs_gradient
 
 
 def _record_shape(logits: Tensor) -> tuple[int, ...]:
@@ -25,57 +17,56 @@ def _record_shape(logits: Tensor) -> tuple[int, ...]:
     return (shape[0], *shape[2:]) if len(shape) > 1 else ()
 
 
-def kernel_class_weight(weight: Tensor | None, logits_dtype: torch.dtype) -> Tensor | None:
+def pack_class_weight(weight: Tensor, logits_dtype: torch.dtype) -> Tensor:
     """Return class weights as the kernels take them: contiguous, in the computing type."""
-    if weight is None:
-        return None
     return weight.to(torch.promote_types(logits_dtype, torch.float32)).contiguous()
 
 
-class CrossEntropy(NamedTuple):
-    logits: Tensor
-    target: Tensor
-    class_weight: Tensor | None
-    reduction: str
-    dtype: torch.dtype
-    ignore_index: int
-    label_smoothing: float
+def _run(
+    kernel: Callable[..., bool],
+    wanted: Sequence[bool],
+    upstream: Tensor | None,
+    logits: Tensor,
+    target: Tensor,
+    weight: Tensor | None,
+    reduction: str,
+    dtype: torch.dtype,
+    ignore_index: int,
+    smoothing: float,
+) -> Outputs:
+    loss = logits.new_empty(_record_shape(logits) if reduction == "none" else (), dtype=dtype)
+    gradient = torch.empty_like(logits) if wanted[0] else None
+    if weight is not None:
+        weight = pack_class_weight(weight, logits.dtype)
+    accepted = kernel(
+        logits, target, weight, reduction, ignore_index, smoothing, loss, gradient, upstream
+    )
+    return accepted, loss, (gradient,)
 
-    def allocate(self, wanted: Sequence[bool]) -> tuple[Tensor, Gradients]:
-        shape = _record_shape(self.logits) if self.reduction == "none" else ()
-        gradient = torch.empty_like(self.logits) if wanted[0] else None
-        return self.logits.new_empty(shape, dtype=self.dtype), [gradient]
 
-    def fill(self, loss: Tensor, gradients: Gradients, upstream: Tensor | None) -> bool:
-        return _core.tensor_cross_entropy(
-            self.logits,
-            self.target,
-            kernel_class_weight(self.class_weight, self.logits.dtype),
-            self.reduction,
-            self.ignore_index,
-            self.label_smoothing,
-            loss,
-            gradients[0],
-            upstream,
-        )
-
-    def reference(self) -> Tensor:
-        return functional.cross_entropy(
-            self.logits.to(self.dtype),
-            self.target,
-            None if self.class_weight is None else self.class_weight.to(self.dtype),
-            ignore_index=self.ignore_index,
-            reduction=self.reduction,
-            label_smoothing=self.label_smoothing,
-        )
+def reference(
+    logits: Tensor,
+    target: Tensor,
+    weight: Tensor | None,
+    reduction: str,
+    dtype: torch.dtype,
+    ignore_index: int,
+    smoothing: float,
+) -> Tensor:
+    weight = None if weight is None else weight.to(dtype)
+    return functional.cross_entropy(
+        logits.to(dtype), target, weight, None, ignore_index, None, reduction, smoothing
+    )
 
 
 _fused = FusedLoss(
     "cross_entropy",
-    CrossEntropy,
     "Tensor logits, Tensor target, Tensor? class_weight, str reduction, ScalarType dtype, "
     "SymInt ignore_index, float label_smoothing",
     predictions=1,
+    run=_run,
+    kernel=_core.tensor_cross_entropy,
+    reference=reference,
 )
 
 
@@ -92,7 +83,7 @@ def covers_options(
         and (
             weight is None
             or (
-                is_plain(weight)
+                are_plain(weight)
                 and weight.shape == (classes,)
                 and weight.dtype in FLOATS
                 and not needs_gradient(weight)
@@ -117,19 +108,22 @@ def _loss_dtype(
     label_smoothing: float,
 ) -> torch.dtype | None:
     """Return the type of PyTorch's result, or None if the call is one to leave to PyTorch."""
-    if input is None or target is None or not (is_plain(input) and is_plain(target)):
+    if not are_plain(input, target):
         return None
-    rank = input.ndim
-    if is_transformed() or input.dtype not in FLOATS or rank == 0 or input.numel() == 0:
+    shape, dtype = input.shape, input.dtype
+    rank = len(shape)
+    if dtype not in FLOATS or rank == 0 or 0 in shape:
         return None
-    classes = input.shape[1 if rank > 1 else 0]
-    if not covers_options(classes, weight, reduction, ignore_index, label_smoothing):
+    if not covers_options(
+        shape[1 if rank > 1 else 0], weight, reduction, ignore_index, label_smoothing
+    ):
         return None
-    dtype = autocast_loss_dtype(input.dtype)
+    dtype = autocast_loss_dtype(dtype)
     weight_dtype = dtype if weight is None else autocast_loss_dtype(weight.dtype)
     if target.dtype is torch.int64 or (target.dtype is torch.uint8 and rank <= 2):
-        return dtype if target.shape == _record_shape(input) and weight_dtype is dtype else None
-    if target.dtype not in FLOATS or target.shape != input.shape:
+        records = (shape[0],) if rank == 2 else _record_shape(input)
+        return dtype if target.shape == records and weight_dtype is dtype else None
+    if target.dtype not in FLOATS or target.shape != shape:
         return None
     if ignore_index >= 0 or needs_gradient(target):
         return None
@@ -156,7 +150,9 @@ def cross_entropy(
     if not torch.jit.is_scripting():
         dtype = _loss_dtype(input, target, weight, reduction, ignore_index, label_smoothing)
         if dtype is not None:
-            return _fused(input, target, weight, reduction, dtype, ignore_index, label_smoothing)
+            return _fused.loss(
+                input, target, weight, reduction, dtype, ignore_index, label_smoothing
+            )
     return functional.cross_entropy(
         input, target, weight, None, ignore_index, None, reduction, label_smoothing
     )

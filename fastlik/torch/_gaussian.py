@@ -1,71 +1,61 @@
 """`torch.nn.functional.gaussian_nll_loss` and its module."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from fastlik import _core
-from fastlik.torch._autograd import (
-    FLOATS,
-    REDUCTIONS,
-    FusedLoss,
-    Gradients,
-    is_plain,
-    is_transformed,
-    needs_gradient,
-)
+from fastlik.torch._autograd import FusedLoss, Outputs
+from fastlik.torch._tensors import FLOATS, REDUCTIONS, are_plain, needs_gradient
 
 _TARGET_DTYPES = (*FLOATS, torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8)
 
 
-class GaussianNLL(NamedTuple):
+def _run(
+    kernel: Callable[..., bool],
+    wanted: Sequence[bool],
+    upstream: Tensor | None,
+    mean: Tensor,
+    var: Tensor,
+    target: Tensor,
+    reduction: str,
+    dtype: torch.dtype,
+    full: bool,
+    eps: float,
+) -> Outputs:
     """`mean` and `var` broadcast to `target`, which has the loss's shape."""
+    if reduction == "none":
+        loss = torch.empty_like(target, dtype=dtype)
+    else:
+        loss = target.new_empty((), dtype=dtype)
+    d_mean = torch.empty_like(mean) if wanted[0] else None
+    d_var = torch.empty_like(var) if wanted[1] else None
+    accepted = kernel(mean, var, target, reduction, full, eps, loss, d_mean, d_var, upstream)
+    return accepted, loss, (d_mean, d_var)
 
-    mean: Tensor
-    var: Tensor
-    target: Tensor
-    reduction: str
-    dtype: torch.dtype
-    full: bool
-    eps: float
 
-    def allocate(self, wanted: Sequence[bool]) -> tuple[Tensor, Gradients]:
-        if self.reduction == "none":
-            loss = torch.empty_like(self.target, dtype=self.dtype)
-        else:
-            loss = self.target.new_empty((), dtype=self.dtype)
-        d_mean = torch.empty_like(self.mean) if wanted[0] else None
-        return loss, [d_mean, torch.empty_like(self.var) if wanted[1] else None]
-
-    def fill(self, loss: Tensor, gradients: Gradients, upstream: Tensor | None) -> bool:
-        return _core.tensor_gaussian_nll(
-            self.mean,
-            self.var,
-            self.target,
-            self.reduction,
-            self.full,
-            self.eps,
-            loss,
-            gradients[0],
-            gradients[1],
-            upstream,
-        )
-
-    def reference(self) -> Tensor:
-        var = self.var.expand_as(self.mean)
-        return functional.gaussian_nll_loss(
-            self.mean, self.target, var, self.full, self.eps, self.reduction
-        )
+def _reference(
+    mean: Tensor,
+    var: Tensor,
+    target: Tensor,
+    reduction: str,
+    dtype: torch.dtype,
+    full: bool,
+    eps: float,
+) -> Tensor:
+    loss = functional.gaussian_nll_loss(mean, target, var.expand_as(mean), full, eps, reduction)
+    return loss.to(dtype)
 
 
 _fused = FusedLoss(
     "gaussian_nll_loss",
-    GaussianNLL,
     "Tensor mean, Tensor var, Tensor target, str reduction, ScalarType dtype, bool full, float eps",
     predictions=2,
+    run=_run,
+    kernel=_core.tensor_gaussian_nll,
+    reference=_reference,
 )
 
 
@@ -74,7 +64,7 @@ def _broadcastable_var(input: Tensor, var: Tensor | float) -> Tensor | None:
     if isinstance(var, float):
         # Multiplying overflows to infinity, as in PyTorch, where `new_full` would raise.
         return var * input.new_ones(()) if var >= 0 else None
-    if var is None or not is_plain(var) or var.dtype not in FLOATS:
+    if not are_plain(var) or var.dtype not in FLOATS:
         return None
     if var.shape == input.shape:
         return var
@@ -88,11 +78,7 @@ def _broadcastable_var(input: Tensor, var: Tensor | float) -> Tensor | None:
 
 def _covers(input: Tensor, target: Tensor, eps: float, reduction: str) -> bool:
     return (
-        input is not None
-        and target is not None
-        and is_plain(input)
-        and is_plain(target)
-        and not is_transformed()
+        are_plain(input, target)
         and input.dtype in FLOATS
         and target.dtype in _TARGET_DTYPES
         and input.numel() > 0
@@ -134,7 +120,7 @@ def gaussian_nll_loss(
             dtype = _loss_dtype(input, target, variance)
             if target.shape != input.shape:
                 target = torch.broadcast_tensors(input.detach(), target)[1]
-            return _fused(input, variance, target, reduction, dtype, bool(full), eps)
+            return _fused.loss(input, variance, target, reduction, dtype, bool(full), eps)
     return functional.gaussian_nll_loss(input, target, var, full, eps, reduction)
 
 

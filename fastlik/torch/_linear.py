@@ -1,7 +1,7 @@
 """`torch.nn.functional.linear_cross_entropy` and its module."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -9,95 +9,79 @@ from torch.nn import functional
 
 from fastlik import _core
 from fastlik.torch import _bfloat16
-from fastlik.torch._autograd import FLOATS, FusedLoss, Gradients, is_plain, is_transformed
+from fastlik.torch._autograd import FusedLoss, Outputs
 from fastlik.torch._cross_entropy import (
-    CrossEntropy,
     autocast_loss_dtype,
     covers_options,
     cross_entropy,
-    kernel_class_weight,
+    pack_class_weight,
+    reference,
 )
+from fastlik.torch._tensors import FLOATS, are_plain
 
 
-class LinearCrossEntropy(NamedTuple):
-    """`hidden` is a matrix, and the first three have one type."""
+def _kernel(hidden: Tensor, weight: Tensor, *others: Any) -> bool:
+    if hidden.dtype is torch.bfloat16 and _bfloat16.is_faster(len(hidden), *weight.shape):
+        return _bfloat16.linear_cross_entropy(hidden, weight, *others)
+    return _core.tensor_linear_cross_entropy(hidden, weight, *others)
 
-    hidden: Tensor
-    weight: Tensor
-    bias: Tensor | None
-    target: Tensor
-    class_weight: Tensor | None
-    reduction: str
-    dtype: torch.dtype
-    ignore_index: int
-    label_smoothing: float
 
-    def allocate(self, wanted: Sequence[bool]) -> tuple[Tensor, Gradients]:
-        hidden, weight = self.hidden, self.weight
-        # Autograd narrows a gradient to its tensor's type, after the upstream gradient is applied.
-        # Before that float16 would underflow, and neither 16-bit type can hold a running sum.
-        wide = torch.promote_types(hidden.dtype, torch.float32)
-        d_hidden_dtype = hidden.dtype if hidden.dtype is torch.bfloat16 else wide
-        shape = self.target.shape if self.reduction == "none" else ()
-        return hidden.new_empty(shape, dtype=self.dtype), [
-            torch.empty_like(hidden, dtype=d_hidden_dtype) if wanted[0] else None,
-            weight.new_empty(weight.shape, dtype=wide) if wanted[1] else None,
-            weight.new_empty(weight.shape[0], dtype=wide) if wanted[2] else None,
-        ]
-
-    def fill(self, loss: Tensor, gradients: Gradients, upstream: Tensor | None) -> bool:
-        kernel = _core.tensor_linear_cross_entropy
-        if self.hidden.dtype is torch.bfloat16 and _bfloat16.has_fast_product():
-            kernel = _bfloat16.linear_cross_entropy
-        class_weight = kernel_class_weight(self.class_weight, self.hidden.dtype)
-        if kernel(
-            self.hidden,
-            self.weight,
-            self.bias,
-            self.target,
-            class_weight,
-            self.reduction,
-            self.ignore_index,
-            self.label_smoothing,
-            loss,
-            gradients[0],
-            gradients[1],
-            gradients[2],
-            upstream,
-        ):
-            return True
+def _run(
+    kernel: Callable[..., bool],
+    wanted: Sequence[bool],
+    upstream: Tensor | None,
+    hidden: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    target: Tensor,
+    class_weight: Tensor | None,
+    reduction: str,
+    dtype: torch.dtype,
+    ignore_index: int,
+    smoothing: float,
+) -> Outputs:
+    """`hidden` is a matrix, and the layer has one type."""
+    # float16 would underflow before the loss is scaled. Autograd narrows the gradients after that.
+    kept = torch.float32 if hidden.dtype is torch.float16 else hidden.dtype
+    loss = hidden.new_empty(target.shape if reduction == "none" else (), dtype=dtype)
+    gradients = (
+        torch.empty_like(hidden, dtype=kept) if wanted[0] else None,
+        weight.new_empty(weight.shape, dtype=kept) if wanted[1] else None,
+        weight.new_empty(weight.shape[0], dtype=kept) if wanted[2] else None,
+    )
+    if class_weight is not None:
+        class_weight = pack_class_weight(class_weight, hidden.dtype)
+    options = class_weight, reduction, ignore_index, smoothing
+    accepted = kernel(hidden, weight, bias, target, *options, loss, *gradients, upstream)
+    if not accepted:
         # PyTorch would raise this too, but only after making all the logits, which may not fit.
-        labels = self.target.long()
-        labels = labels[labels != self.ignore_index]
-        outside = labels[(labels < 0) | (labels >= len(self.weight))]
+        labels = target.long()
+        outside = labels[(labels != ignore_index) & ((labels < 0) | (labels >= len(weight)))]
         if len(outside):
-            raise IndexError(f"target {int(outside[0])} is outside 0..{len(self.weight) - 1}")
-        return False
+            raise IndexError(f"target {int(outside[0])} is outside 0..{len(weight) - 1}")
+    return accepted, loss, gradients
 
-    def reference(self) -> Tensor:
-        logits = functional.linear(self.hidden, self.weight, self.bias)
-        return CrossEntropy(logits, *self[3:]).reference()
+
+def _reference(hidden: Tensor, weight: Tensor, bias: Tensor | None, *others: Any) -> Tensor:
+    return reference(functional.linear(hidden, weight, bias), *others)
 
 
 _fused = FusedLoss(
     "linear_cross_entropy",
-    LinearCrossEntropy,
     "Tensor hidden, Tensor weight, Tensor? bias, Tensor target, Tensor? class_weight, "
     "str reduction, ScalarType dtype, SymInt ignore_index, float label_smoothing",
     predictions=3,
+    run=_run,
+    kernel=_kernel,
+    reference=_reference,
     is_costly=True,
 )
 
 
 def _is_linear_layer(input: Tensor, weight: Tensor, bias: Tensor | None) -> bool:
-    """Whether these are CPU tensors, with shapes that PyTorch accepts."""
+    """Whether PyTorch accepts these shapes, and none is empty."""
     return (
-        input is not None
-        and weight is not None
-        and is_plain(input)
-        and is_plain(weight)
-        and is_plain(bias)
-        and input.ndim in (1, 2)
+        input.ndim in (1, 2)
         and (weight.ndim == 2 or weight.ndim > input.ndim == 2)
         and input.shape[-1] == weight.shape[-1]
         and (bias is None or bias.shape == weight.shape[:-1])
@@ -135,10 +119,9 @@ def linear_cross_entropy(
     ignored = -100 if ignore_index is None else ignore_index
     bias = linear_bias
     if (
-        _is_linear_layer(input, linear_weight, bias)
-        and target is not None
-        and is_plain(target)
-        and not is_transformed()
+        are_plain(input, linear_weight, target)
+        and (bias is None or are_plain(bias))
+        and _is_linear_layer(input, linear_weight, bias)
         and covers_options(linear_weight.shape[0], weight, reduction, ignored, label_smoothing)
         and (narrow := _product_dtype(input, linear_weight, bias)) is not None
     ):
@@ -160,7 +143,7 @@ def linear_cross_entropy(
                 for each in (input if input.ndim == 2 else input[None], linear_weight, bias)
             ]
             labels = target if input.ndim == 2 else target[None]
-            loss = _fused(*layer, labels, weight, reduction, dtype, ignored, label_smoothing)
+            loss = _fused.loss(*layer, labels, weight, reduction, dtype, ignored, label_smoothing)
             return loss if input.ndim == 2 else loss.reshape(())
     return functional.linear_cross_entropy(
         input,

@@ -1,12 +1,11 @@
 """The losses inside PyTorch's machinery: autograd, autocast, transforms and compilation."""
 
+import inspect
 import math
 from functools import partial
 from unittest import mock
 
 import pytest
-
-from fastlik import _core
 
 from .losses import NAMES, kernels_only, leaf, leaves, ours, results, small_call, theirs, torch
 
@@ -69,8 +68,8 @@ def test_extreme_upstream_gradients(name, reduction, upstream):
 @each_loss
 @pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
 def test_no_gradient_is_computed_when_none_is_needed(name, mode):
-    args, entry = small_call(name), "tensor_" + name.removesuffix("_loss")
-    with mock.patch.object(_core, entry, wraps=getattr(_core, entry)) as kernel, mode():
+    args, fused = small_call(name), inspect.getmodule(getattr(ours, name))._fused
+    with mock.patch.object(fused, "kernel", wraps=fused.kernel) as kernel, mode():
         loss = getattr(ours, name)(*args)
     passed = list(kernel.call_args.args)
     after_loss = passed[[each is loss for each in passed].index(True) + 1 :]

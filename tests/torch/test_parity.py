@@ -146,15 +146,18 @@ def test_linear_with_all_but_one_argument_frozen(trained, dtype):
 
 
 @each_reduction
-@pytest.mark.parametrize("on_onednn", [True, False])
-def test_bfloat16_linear_over_several_panels(on_onednn, reduction, monkeypatch):
-    monkeypatch.setattr("fastlik.torch._bfloat16.has_fast_product", lambda: on_onednn)
-    monkeypatch.setattr("fastlik.torch._bfloat16.PANEL_ROWS", 16)
+@pytest.mark.parametrize("panel_rows", [16, 64])
+def test_linear_on_pytorchs_bfloat16_product(panel_rows, reduction, monkeypatch):
+    monkeypatch.setattr("fastlik.torch._bfloat16.is_faster", lambda *_: True)
+    monkeypatch.setattr("fastlik.torch._bfloat16.PANEL_ROWS", panel_rows)
     monkeypatch.setattr("fastlik.torch._bfloat16.TILE_ELEMENTS", 6)
     hidden, linear_weight, labels = small_call("linear_cross_entropy", torch.bfloat16, rows=50)
     options = {"linear_bias": leaf(5, dtype=torch.bfloat16), "reduction": reduction}
+    weighted = {"weight": torch.rand(5).bfloat16(), "label_smoothing": 0.1, "scale": 0.3}
     check("linear_cross_entropy", hidden, linear_weight, labels, **options)
-    assert_same_outcome("linear_cross_entropy", hidden, linear_weight, 0 * labels - 100, **options)
+    check("linear_cross_entropy", hidden, linear_weight.detach(), labels, **options, **weighted)
+    for odd in (0 * labels - 100, labels.abs()):
+        assert_same_outcome("linear_cross_entropy", hidden, linear_weight, odd, **options)
 
 
 def test_linear_with_probabilities_or_several_losses_per_record():
