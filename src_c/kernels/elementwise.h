@@ -98,8 +98,11 @@ FL_INLINE void elementwise_step(elementwise_sweep *sweep, int64_t at, int vector
             vmask live = v_nonzero(weight);
             terms[i].refused &= live;
             terms[i].loss = v_keep(live, weight * terms[i].loss);
+            weight *= tile->gradient_factor;
             EACH_PARAMETER(p) terms[i].gradient[p] = v_keep(live, weight * terms[i].gradient[p]);
         }
+    } else {
+        EACH_IN_GROUP(i, vectors) EACH_PARAMETER(p) terms[i].gradient[p] *= tile->gradient_factor;
     }
     EACH_IN_GROUP(i, vectors) {
         sweep->refused |= terms[i].refused;
@@ -112,7 +115,7 @@ FL_INLINE void elementwise_step(elementwise_sweep *sweep, int64_t at, int vector
     }
     EACH_PARAMETER(p) {
         if (tile->gradient[p].data) {
-            EACH_IN_GROUP(i, vectors) result[i] = terms[i].gradient[p] * tile->gradient_factor;
+            EACH_IN_GROUP(i, vectors) result[i] = terms[i].gradient[p];
             store_group(tile->gradient[p], at, vectors, count, result);
         } else if (tile->totals_gradient[p]) {
             EACH_IN_GROUP(i, vectors) wide_sum_add(&sweep->gradient[p], terms[i].gradient[p]);
@@ -141,8 +144,7 @@ FL_INLINE bool elementwise_try(const elementwise_tile *tile, element_formula *fo
     if (v_any(sweep.refused)) return false;
     fl_sum_add(&sums[0], fl_sum_value(found[0]));
     EACH_PARAMETER(p) {
-        if (sweep.tile.totals_gradient[p])
-            fl_sum_add(&sums[1 + p], fl_sum_value(found[1 + p]) * tile->gradient_factor);
+        if (sweep.tile.totals_gradient[p]) fl_sum_add(&sums[1 + p], fl_sum_value(found[1 + p]));
     }
     return true;
 }
