@@ -61,6 +61,8 @@ def _read_array(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> Array:
     shape, is_fortran, dtype = np.lib.format.read_array_header_1_0(stream)
     if dtype.hasobject:
         raise ValueError(f"{entry.filename} holds pickled objects, which are never loaded")
+    if dtype.kind in "cV":
+        raise ValueError(f"{entry.filename} holds {dtype}")
     size = len(data) - stream.tell()
     # An axis of 0, or items of no size, would let any other length pass.
     is_bounded = dtype.itemsize > 0 and all(0 <= length <= size for length in shape)

@@ -105,7 +105,5 @@ class CategoricalHead(Head):
         are_objects = self.classes.dtype == object
         classes = np.array(self.classes.tolist()) if are_objects else self.classes
         if classes.dtype == object or classes.tolist() != self.classes.tolist():
-            raise TypeError(
-                "only number or string labels can be saved: pickle the model instead"
-            )
+            raise TypeError("only number or string labels can be saved: pickle the model instead")
         return {"classes": classes, "are_objects": np.array(are_objects)}
