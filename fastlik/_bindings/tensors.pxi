@@ -30,10 +30,13 @@ cdef dict tensor_dtypes = {}
 
 
 cdef int view_tensor(tensor_view *view, tensor, int rank=0) except -1:
-    """Broadcasts to `rank` axes, if the tensor has fewer. None gives an absent array."""
+    """Returns whether the kernels can read it. None gives an absent array.
+
+    A tensor with fewer than `rank` axes is broadcast to that many.
+    """
     view.array.data = NULL
     if tensor is None:
-        return 0
+        return True
     dtype = tensor.dtype
     if dtype not in tensor_dtypes:
         tensor_dtypes[dtype] = TENSOR_DTYPE_NAMES.index(str(dtype).removeprefix("torch."))
@@ -43,25 +46,20 @@ cdef int view_tensor(tensor_view *view, tensor, int rank=0) except -1:
     cdef tuple shape = <tuple>tensor.shape, strides = tensor.stride()
     cdef int i, size = fl_itemsize(view.array.dtype), missing = max(0, rank - len(strides))
     view.rank = missing + len(strides)
-    if view.rank > FL_MAX_RANK:
-        raise RuntimeError(f"a tensor has {view.rank} axes: at most {FL_MAX_RANK} are supported")
-    if view.array.data == NULL:
-        raise RuntimeError("a tensor has elements, but its data is not allocated")
+    # Autograd's tensors of zeros have no data.
+    if view.rank > FL_MAX_RANK or not view.array.data or <size_t>view.array.data % size:
+        return False
     view.elements = 1
     for i in range(view.rank):
         view.shape[i] = 1 if i < missing else shape[i - missing]
         view.strides[i] = 0 if view.shape[i] == 1 else <int64_t>strides[i - missing] * size
         view.elements *= view.shape[i]
-    return 0
-
-
-cdef inline bint is_aligned(const tensor_view *view) noexcept:
-    return view.array.data == NULL or <size_t>view.array.data % fl_itemsize(view.array.dtype) == 0
+    return True
 
 
 cdef int view_output(tensor_view *view, tensor, int rank=0) except -1:
-    view_tensor(view, tensor, rank)
-    if tensor is not None:
+    """For a new tensor, once the input that it is shaped after has been found readable."""
+    if view_tensor(view, tensor, rank) and tensor is not None:
         fl_prefer_huge_pages(view.array.data, view.elements * fl_itemsize(view.array.dtype))
     return 0
 
@@ -85,11 +83,12 @@ cdef int start_tensor_batch(
         return isfinite(batch.gradient_scale) != 0
     insert_axes(views.loss.strides, class_axes, batch.rank, views.loss.strides)
     batch.losses = views.loss.array
-    view_tensor(&views.upstream, upstream)
+    if not view_tensor(&views.upstream, upstream):
+        return False
     if upstream is not None:
         insert_axes(views.upstream.strides, class_axes, batch.rank, views.upstream.strides)
         batch.sample_weight = views.upstream.array
-    return is_aligned(&views.upstream)
+    return True
 
 
 cdef bint finish_tensor_batch(const tensor_batch *views, fl_status status, double total) except -1:
@@ -117,9 +116,10 @@ cdef int set_tensor_target(
     fl_cross_entropy_problem *problem, tensor_view *view, target, class_weight,
     int64_t ignore_index, double label_smoothing,
 ) except -1:
-    """After the batch's rank and the class axis are set. Returns whether the data is aligned."""
+    """After the batch's rank and the class axis are set. Returns whether they are readable."""
     cdef size_t class_weights = 0 if class_weight is None else class_weight.data_ptr()
-    view_tensor(view, target)
+    if not view_tensor(view, target):
+        return False
     problem.target = view.array
     problem.target_is_rows = problem.rows_are_normalized = view.rank == problem.batch.rank
     if not problem.target_is_rows:
@@ -128,7 +128,7 @@ cdef int set_tensor_target(
     problem.ignore_index = ignore_index
     problem.class_weight = <void *>class_weights
     problem.label_smoothing = label_smoothing
-    return is_aligned(view) and class_weights % fl_itemsize(problem.batch.computing_type) == 0
+    return class_weights % fl_itemsize(problem.batch.computing_type) == 0
 
 
 def tensor_cross_entropy(
@@ -139,7 +139,8 @@ def tensor_cross_entropy(
     cdef tensor_batch views
     cdef fl_cross_entropy_problem problem
     memset(&problem, 0, sizeof(problem))
-    view_tensor(&logits_view, logits)
+    if not view_tensor(&logits_view, logits):
+        return False
     view_output(&gradient_view, gradient)
     problem.logits, problem.gradient = logits_view.array, gradient_view.array
     problem.batch.rank, problem.batch.shape = logits_view.rank, logits_view.shape
@@ -147,8 +148,7 @@ def tensor_cross_entropy(
     problem.class_axis = logits_view.rank > 1
     cdef uint64_t class_axes = 1 << problem.class_axis
     if not (
-        is_aligned(&logits_view)
-        and start_tensor_batch(&problem.batch, &views, class_axes, reduction, loss, upstream)
+        start_tensor_batch(&problem.batch, &views, class_axes, reduction, loss, upstream)
         and set_tensor_target(
             &problem, &target_view, target, class_weight, ignore_index, label_smoothing
         )
@@ -177,18 +177,17 @@ def tensor_gaussian_nll(
     cdef fl_elementwise_problem problem
     cdef fl_gaussian_options options
     memset(&problem, 0, sizeof(problem))
-    view_tensor(&target_view, target)
+    if not view_tensor(&target_view, target):
+        return False
     problem.target = target_view.array
     problem.batch.rank, problem.batch.shape = target_view.rank, target_view.shape
     cdef int p
     for p in range(2):
-        view_tensor(&parameters[p], var if p else mean, target_view.rank)
+        if not view_tensor(&parameters[p], var if p else mean, target_view.rank):
+            return False
         view_output(&gradients[p], d_var if p else d_mean, target_view.rank)
         problem.parameter[p], problem.gradient[p] = parameters[p].array, gradients[p].array
-    if not (
-        is_aligned(&target_view) and is_aligned(&parameters[0]) and is_aligned(&parameters[1])
-        and start_tensor_batch(&problem.batch, &views, 0, reduction, loss, upstream)
-    ):
+    if not start_tensor_batch(&problem.batch, &views, 0, reduction, loss, upstream):
         return False
     problem.batch.computing_type = computing_type_for(views.loss.array.dtype)
     options.form, options.omits_constant = FL_VAR, not full
@@ -214,10 +213,9 @@ def tensor_linear_cross_entropy(
     cdef int64_t logits_shape[2]
     cdef int i
     for i in range(3):
-        view_tensor(&inputs[i], (hidden, weight, bias)[i])
-        view_output(&gradients[i], (d_hidden, d_weight, d_bias)[i])
-        if not is_aligned(&inputs[i]):
+        if not view_tensor(&inputs[i], (hidden, weight, bias)[i]):
             return False
+        view_output(&gradients[i], (d_hidden, d_weight, d_bias)[i])
     memset(&problem, 0, sizeof(problem))
     problem.hidden, problem.d_hidden = inputs[0].array, gradients[0].array
     problem.weight, problem.d_weight = inputs[1].array, gradients[1].array

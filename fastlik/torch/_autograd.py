@@ -54,9 +54,13 @@ class FusedLoss:
 
         # An operator's dispatch alone costs more than a small call to PyTorch's loss, so eager mode
         # has a Function. Its Python `apply` only serves the transforms that `are_plain` turns away.
-        passes = {"forward": staticmethod(self._forward), "backward": staticmethod(self._backward)}
+        passes = {
+            "forward": staticmethod(self._forward),
+            # Compiled autograd traces functions, but not bound methods.
+            "backward": staticmethod(lambda ctx, upstream: self._backward(ctx, upstream)),
+        }
         function = type(name.title().replace("_", ""), (torch.autograd.Function,), passes)
-        self.apply = super(torch.autograd.Function, function).apply  # type: ignore[arg-type]
+        self.apply = super(torch.autograd.Function, function).apply  # type: ignore[arg-type, misc, unused-ignore]
 
         self.operator = torch.library.custom_op(
             f"fastlik::{name}",
@@ -136,6 +140,8 @@ class FusedLoss:
 
     def _backward(self, ctx: Any, upstream: Tensor) -> Gradients:
         saved = ctx.saved_tensors
+        if is_dynamo_compiling():
+            return self._traced_gradients(ctx, saved, upstream)
         early: Gradients = saved[self.tensors :]
         # A batch of upstream gradients has no storage.
         is_covered = not is_grad_enabled() and _has_storage(upstream) and type(upstream) is Tensor
@@ -166,22 +172,24 @@ class FusedLoss:
         return [loss, *_present(gradients)]
 
     def _save(self, ctx: Any, inputs: tuple[Any, ...], output: list[Tensor]) -> None:
-        ctx.options, ctx.early = inputs[self.tensors : -2], inputs[-2]
+        ctx.options = inputs[self.tensors : -2]
         ctx.mark_non_differentiable(*output[1:])
         ctx.set_materialize_grads(False)
         ctx.save_for_backward(*inputs[: self.tensors], *output[1:])
 
     def _operator_backward(self, ctx: Any, upstreams: list[Tensor]) -> Gradients:
-        saved, upstream = ctx.saved_tensors, upstreams[0]
-        values = (*saved[: self.tensors], *ctx.options)
+        return (*self._traced_gradients(ctx, ctx.saved_tensors, upstreams[0]), None, None)
+
+    def _traced_gradients(self, ctx: Any, saved: Gradients, upstream: Tensor) -> Gradients:
+        values, early = (*saved[: self.tensors], *ctx.options), _present(saved[self.tensors :])
         wanted = list(ctx.needs_input_grad[: self.predictions])
         if is_grad_enabled():
             gradients = self._reference_gradients(wanted, upstream, values)
-        elif wanted == list(ctx.early):
-            gradients = _spread([early * upstream for early in saved[self.tensors :]], wanted)
+        elif self.is_costly and len(early) == sum(wanted):
+            gradients = _spread([gradient * upstream for gradient in early], wanted)
         else:
             gradients = _spread(self.operator(*values, wanted, upstream)[1:], wanted)
-        return (*gradients, *self.no_gradients, None, None)
+        return gradients + self.no_gradients
 
 
 def _present(gradients: Gradients) -> list[Tensor]:

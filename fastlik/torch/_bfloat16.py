@@ -23,7 +23,7 @@ def is_faster(rows: int, classes: int, features: int) -> bool:
         return False
     onednn = torch.backends.mkldnn
     return bool(
-        onednn.is_available()  # type: ignore[no-untyped-call]
+        onednn.is_available()  # type: ignore[no-untyped-call, unused-ignore]
         and onednn.enabled
         and torch.ops.mkldnn._is_mkldnn_bf16_supported()
     )
@@ -120,7 +120,8 @@ def _add_product(total: Tensor, left: Tensor, right: Tensor, is_first: bool) -> 
         return
     tile_rows = min(len(total), max(1, TILE_ELEMENTS // total.shape[1]))
     memory = right.new_empty((tile_rows, total.shape[1]))
-    for sums, tile in zip(total.split(tile_rows), left.split(tile_rows), strict=True):
+    for first in range(0, len(total), tile_rows):
+        sums, tile = total[first : first + tile_rows], left[first : first + tile_rows]
         product = torch.mm(tile, right, out=memory[: len(tile)])
         if is_first:
             sums.copy_(product)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
+from torch._jit_internal import is_scripting
 from torch.nn import functional
 
 from fastlik import _core
@@ -147,7 +148,7 @@ def cross_entropy(
     """
     if size_average is not None or reduce is not None:
         reduction = torch.nn._reduction.legacy_get_string(size_average, reduce)
-    if not torch.jit.is_scripting():
+    if not is_scripting():
         dtype = _loss_dtype(input, target, weight, reduction, ignore_index, label_smoothing)
         if dtype is not None:
             return _fused.loss(
@@ -158,7 +159,7 @@ def cross_entropy(
     )
 
 
-class CrossEntropyLoss(torch.nn.CrossEntropyLoss):
+class CrossEntropyLoss(torch.nn.CrossEntropyLoss):  # type: ignore[misc, unused-ignore]
     """`torch.nn.CrossEntropyLoss`, computed by `fastlik.torch.cross_entropy`."""
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:

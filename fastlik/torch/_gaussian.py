@@ -11,6 +11,7 @@ from fastlik.torch._autograd import FusedLoss, Outputs
 from fastlik.torch._tensors import FLOATS, REDUCTIONS, are_plain, needs_gradient
 
 _TARGET_DTYPES = (*FLOATS, torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8)
+_broadcast: Callable[..., Sequence[Tensor]] = torch.broadcast_tensors
 
 
 def _run(
@@ -119,12 +120,12 @@ def gaussian_nll_loss(
         if variance is not None:
             dtype = _loss_dtype(input, target, variance)
             if target.shape != input.shape:
-                target = torch.broadcast_tensors(input.detach(), target)[1]
+                target = _broadcast(input, target)[1]
             return _fused.loss(input, variance, target, reduction, dtype, bool(full), eps)
     return functional.gaussian_nll_loss(input, target, var, full, eps, reduction)
 
 
-class GaussianNLLLoss(torch.nn.GaussianNLLLoss):
+class GaussianNLLLoss(torch.nn.GaussianNLLLoss):  # type: ignore[misc, unused-ignore]
     """`torch.nn.GaussianNLLLoss`, computed by `fastlik.torch.gaussian_nll_loss`."""
 
     def forward(self, input: Tensor, target: Tensor, var: Tensor | float) -> Tensor:

@@ -158,7 +158,7 @@ def linear_cross_entropy(
     )
 
 
-class LinearCrossEntropyLoss(torch.nn.LinearCrossEntropyLoss):
+class LinearCrossEntropyLoss(torch.nn.LinearCrossEntropyLoss):  # type: ignore[misc, unused-ignore]
     """`torch.nn.LinearCrossEntropyLoss`, computed by `fastlik.torch.linear_cross_entropy`."""
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:

@@ -37,4 +37,4 @@ def are_plain(*tensors: Any) -> bool:
 
 
 def needs_gradient(tensor: Tensor) -> bool:
-    return tensor.requires_grad and torch.is_grad_enabled()
+    return bool(tensor.requires_grad and torch.is_grad_enabled())

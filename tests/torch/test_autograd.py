@@ -66,6 +66,13 @@ def test_extreme_upstream_gradients(name, reduction, upstream):
 
 
 @each_loss
+@each_reduction
+def test_an_upstream_gradient_of_zeros_that_has_no_memory(name, reduction):
+    args = small_call(name)
+    assert_agree(name, lambda f: results(lambda *a: f(*a, reduction=reduction).sgn(), args, {}))
+
+
+@each_loss
 @pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
 def test_no_gradient_is_computed_when_none_is_needed(name, mode):
     args, fused = small_call(name), inspect.getmodule(getattr(ours, name))._fused
@@ -199,6 +206,24 @@ def test_compiles_whole_with_changing_shapes(name, reduction, compiler):
             actual = results(compiled, args, options, 0.3)
         torch.testing.assert_close(actual, expected)
         assert f"fastlik::{name}" in {event.name for event in profile.events()}
+
+
+@each_loss
+def test_compiled_autograd_traces_an_eager_graph(name, compiler):
+    from torch._dynamo import compiled_autograd
+
+    args = small_call(name)
+    loss = 3 * getattr(ours, name)(*args)
+    with compiled_autograd._enable(compiler(backend="eager")):
+        loss.backward()
+    expected = results(getattr(theirs, name), args, {}, 3.0)[1:]
+    torch.testing.assert_close(tuple(each.grad for each in leaves(args)), expected)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_cross_entropy_can_be_scripted():  # PyTorch's other two cannot
+    args = small_call("cross_entropy")
+    assert_agree("cross_entropy", lambda function: torch.jit.script(function)(*args))
 
 
 def test_compiles_with_inductor_under_autocast(compiler):
