@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from functools import partial
 from importlib import metadata
 from pathlib import Path
+from unittest import mock
 
 from bench.cases import Case
 from bench.measure import Plan, run_session
@@ -17,6 +18,15 @@ from bench.processes import in_new_process
 from bench.report import Row, legend, table
 from bench.store import COPIES, FASTLIK, WRONG, Store
 from bench.timing import RESULTS, describe_machine
+
+# What holds NumPy, PyTorch and JAX to an instruction set, as on a CPU that has no better one.
+PEER_ISA_SETTINGS = {
+    "avx2": {
+        "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
+        "ATEN_CPU_CAPABILITY": "avx2",
+        "XLA_FLAGS": "--xla_cpu_max_isa=AVX2",
+    }
+}
 
 
 def make_parser(
@@ -29,6 +39,11 @@ def make_parser(
     add("--peers", nargs="+", choices=PEERS, default=peers, help="numpy always runs")
     add("--turn-ms", type=float, default=turn_ms, help="the length of a contestant's turn")
     add("--results", type=Path, default=RESULTS, help="the folder for timings and reports")
+    add(
+        "--peers-share-isa",
+        action="store_true",
+        help="where fastlik is held to AVX2, hold the peers to it too",
+    )
     mode = parser.add_mutually_exclusive_group().add_argument
     mode("--reuse", action="store_true", help="time fastlik, and only peers with no saved timing")
     mode("--resume", action="store_true", help="time only what has no saved timing")
@@ -57,10 +72,15 @@ def run(cases: list[Case], options: argparse.Namespace) -> list[Row]:
 
     due = {case: [name for name in everybody if is_due(case, name)] for case in cases}
     failed = False
-    for threads in dict.fromkeys(case.threads for case in cases if due[case]):
-        group = {case: names for case, names in due.items() if case.threads == threads}
+
+    def conditions(case: Case) -> tuple[int | None, str | None]:
+        return case.threads, case.isa if options.peers_share_isa else None
+
+    for threads, isa in dict.fromkeys(conditions(case) for case in cases if due[case]):
+        group = {case: names for case, names in due.items() if conditions(case) == (threads, isa)}
         plan = Plan(group, options.results, run_name, options.turn_ms / 1000, options.check)
-        failed |= in_new_process(partial(run_session, plan), cpus=threads) != 0
+        with mock.patch.dict(os.environ, PEER_ISA_SETTINGS.get(isa, {})):
+            failed |= in_new_process(partial(run_session, plan), cpus=threads) != 0
     if options.check:
         sys.exit(failed)
     store = Store(options.results)

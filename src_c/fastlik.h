@@ -127,7 +127,7 @@ typedef struct {
     double floor;
 } fl_gaussian_options;
 
-/* Parameter 0 is the mean, and parameter 1 the scale. */
+/* Parameter 0 is the mean, and parameter 1 the scale. A NULL `loss` saves summing it. */
 fl_status fl_gaussian_nll(const fl_elementwise_problem *problem, const fl_gaussian_options *options,
                           double *loss);
 

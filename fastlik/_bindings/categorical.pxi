@@ -51,7 +51,7 @@ cdef ndarray set_class_weight(fl_cross_entropy_problem *problem, ndarray class_w
         while k < classes and 0 <= float_at(packed, k) < 1e-6:
             k += 1
         if k == classes and class_weight.max() > 0:
-            packed = packed_floats(class_weight / class_weight.max(), dtype)
+            packed = packed_floats(class_weight.astype(FLOAT64) / class_weight.max(), dtype)
     problem.class_weight = packed.data
     return packed
 

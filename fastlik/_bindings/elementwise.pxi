@@ -115,9 +115,9 @@ cdef object run_elementwise(
         problem.gradient[p] = c_array(gradient, gradient_strides[p])
         results[1 + p] = gradient
 
-    cdef double total
+    cdef double total = 0
     cdef PyThreadState *state = release_gil_unless_tiny(cnp.PyArray_SIZE(target))
-    cdef fl_status status = kernel(&problem, options, &total)
+    cdef fl_status status = kernel(&problem, options, NULL if kind == NONE else &total)
     retake_gil(state)
     if status != FL_OK:
         check_batch_status(status, sample_weight, &problem.batch)

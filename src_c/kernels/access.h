@@ -27,8 +27,7 @@ static inline vector_access access_for(fl_dtype dtype, int64_t stride) {
 
 #define ALTERNATE_LANES(lane, unused) (2 * lane + (lane >= LANES / 2))
 
-/* The vector that starts at element `at`. Only PACKED may have fewer than LANES lanes. */
-FL_INLINE vreal v_load_by(vector_access access, const void *data, int64_t at, int count) {
+FL_INLINE vreal v_load_whole(vector_access access, const void *data, int64_t at) {
     const real *reals = data;
     switch (access) {
     case ALTERNATE: /* the second load ends on the last element, not past it */
@@ -38,11 +37,11 @@ FL_INLINE vreal v_load_by(vector_access access, const void *data, int64_t at, in
     case PACKED_FLOAT16: return v_load_float16((const uint16_t *)data + at);
     case PACKED_BFLOAT16: return v_load_bfloat16((const uint16_t *)data + at);
 #endif
-    default: return v_load_first(reals + at, count);
+    default: return v_load(reals + at);
     }
 }
 
-FL_INLINE void v_store_by(vector_access access, void *data, int64_t at, vreal v, int count) {
+FL_INLINE void v_store_whole(vector_access access, void *data, int64_t at, vreal v) {
     real *reals = data;
     switch (access) {
     case ALTERNATE: v_store_alternate(reals + 2 * at, v); break;
@@ -51,8 +50,46 @@ FL_INLINE void v_store_by(vector_access access, void *data, int64_t at, vreal v,
     case PACKED_FLOAT16: v_store_float16((uint16_t *)data + at, v); break;
     case PACKED_BFLOAT16: v_store_bfloat16((uint16_t *)data + at, v); break;
 #endif
-    default: v_store_first(reals + at, v, count);
+    default: v_store(reals + at, v);
     }
+}
+
+/* The other accesses have no partial vectors, so a few elements go by way of a whole one. */
+typedef union {
+    FL_ALIGNED real reals[2 * LANES];
+    uint16_t halves[LANES];
+} whole_vector;
+
+FL_INLINE void copy_elements(vector_access access, void *to, const void *from, int count) {
+    if (access != ALTERNATE) memcpy(to, from, (size_t)count * sizeof(uint16_t));
+    for (int i = 0; access == ALTERNATE && i < count; i++)
+        ((real *)to)[2 * i] = ((const real *)from)[2 * i];
+}
+
+FL_NOINLINE vreal v_load_unpacked(vector_access access, const void *data, int count) {
+    whole_vector padded;
+    memset(&padded, 0, sizeof padded);
+    copy_elements(access, &padded, data, count);
+    return v_load_whole(access, &padded, 0);
+}
+
+FL_NOINLINE void v_store_unpacked(vector_access access, void *data, vreal v, int count) {
+    whole_vector padded;
+    v_store_whole(access, &padded, 0, v);
+    copy_elements(access, data, &padded, count);
+}
+
+/* The first `count` <= LANES elements. Only PACKED is quick. */
+FL_INLINE vreal v_load_by(vector_access access, const void *data, int count) {
+    return __builtin_expect(access == PACKED, 1) ? v_load_first(data, count)
+                                                 : v_load_unpacked(access, data, count);
+}
+
+FL_INLINE void v_store_by(vector_access access, void *data, vreal v, int count) {
+    if (__builtin_expect(access == PACKED || access == STREAMED, 1))
+        v_store_first(data, v, count);
+    else
+        v_store_unpacked(access, data, v, count);
 }
 
 #define ACCESS_CASE(access, constant, value, ...)                                                  \

@@ -73,7 +73,7 @@ static fl_status run_whole_records(const categorical_plan *plan, workspace *work
     record_tile *t = &work->tile;
     block b;
     block_output out;
-    locate_block(&b, plan, &t->tile, 0, &work->buffers);
+    locate_block(&b, plan, &t->tile, t->weight, 0, &work->buffers);
     load_block(&b);
     strips exps = buffered_strips(&b);
     if (plan->operand[OUT].data) {
@@ -104,7 +104,7 @@ static void sum_segment(void *context, int64_t segment) {
     workspace *work = fl_scratch();
     block b;
     block_output out;
-    locate_block(&b, job->plan, &job->tile->tile, segment, &work->buffers);
+    locate_block(&b, job->plan, &job->tile->tile, job->tile->weight, segment, &work->buffers);
     load_block(&b);
     if (job->plan->segment_exps == TAKEN_AGAIN) {
         sum_block(&b, job->tile, NULL, &work->segment);
@@ -124,7 +124,7 @@ static void write_segment(void *context, int64_t segment) {
     workspace *work = fl_scratch();
     block b;
     block_output out;
-    locate_block(&b, plan, &job->tile->tile, segment, &work->buffers);
+    locate_block(&b, plan, &job->tile->tile, job->tile->weight, segment, &work->buffers);
     open_output(&b, &out);
     strips exps = segment_exps(job, &b, &out);
     const real *rebase = NULL;

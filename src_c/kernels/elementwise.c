@@ -3,135 +3,16 @@
  * A broadcast parameter's gradient is a sum over some axes. The tiles that feed the same sums form
  * a group, which one thread adds up, so nothing is shared and the order is fixed. When groups are
  * too few to occupy the threads, each is cut into parts whose sums are added afterwards. */
-#include "kernels/elementwise.h"
-
 #include <stdlib.h>
 
+#include "kernels/elementwise/tile.h"
 #include "kernels/sums.h"
-#include "kernels/transfer.h"
-#include "kernels/weights.h"
 #include "runtime/parallel.h"
-#include "runtime/reduce.h"
-#include "runtime/scratch.h"
 
-#define BUFFERED_TILE (8192 / (int)sizeof(real)) /* several of these fit in the L1 cache */
-#define DIRECT_TILE (32768 / (int)sizeof(real))  /* when every operand is used where it lies */
+#define BUFFERED_TILE (MAX_TILE / 4) /* several of these fit in the L1 cache */
+#define LONG_RUN (MAX_TILE / 16)     /* worth a tile of its own, if that saves a copy */
 #define ENOUGH_UNITS 64
 #define MIN_TILES_PER_PART 8
-
-enum {
-    PARAMETER, /* first, so that the grid follows it: its gradient usually lies the same way */
-    TARGET = PARAMETER + FL_MAX_PARAMETERS,
-    WEIGHT,
-    LOSSES,
-    GRADIENT,
-    OPERAND_COUNT = GRADIENT + FL_MAX_PARAMETERS,
-};
-_Static_assert(OPERAND_COUNT <= FL_MAX_OPERANDS, "the grid holds too few operands");
-
-typedef enum { UNWANTED, STORED, TOTALLED, GROUPED } gradient_role;
-
-typedef struct {
-    fl_array operand[OPERAND_COUNT];
-    elementwise_kernel *kernel;
-    const void *options;
-    fl_status if_invalid;
-    bool streams;
-    double weight_factor;
-    real gradient_factor;
-    gradient_role role[FL_MAX_PARAMETERS];
-    int64_t group_tiles, parts;
-    int64_t part_elements; /* room for one gradient of one part in `part_sums` */
-    double *part_sums;
-    fl_grid grid; /* its first_axes are those that GROUPED gradients are summed over */
-} elementwise_plan;
-
-typedef struct {
-    /* The padding keeps the buffers from sharing cache sets. */
-    FL_ALIGNED real buffer[OPERAND_COUNT][DIRECT_TILE + 5 * 64 / sizeof(real)];
-    FL_ALIGNED double group_sums[FL_MAX_PARAMETERS][BUFFERED_TILE];
-    FL_ALIGNED double wide_weights[DIRECT_TILE];
-    /* What each input's buffer holds. A broadcast operand is often the same in the next tile. */
-    struct {
-        const char *data;
-        int64_t elements, run;
-    } held[LOSSES];
-} workspace;
-_Static_assert(sizeof(workspace) <= FL_SCRATCH_BYTES, "the scratch block is too small");
-
-/* How the kernel can use a box where it lies. */
-static vector_access direct_access(const elementwise_plan *plan, const fl_box *box, int operand) {
-    if (operand == WEIGHT && weights_need_narrowing(box->dtype, plan->weight_factor))
-        return NO_VECTOR_ACCESS;
-    bool whole_vectors = box->elements % LANES == 0;
-    if (fl_box_is_packed(box, REAL_DTYPE)) {
-        bool streams =
-            plan->streams && operand >= LOSSES && whole_vectors && (uintptr_t)box->data % 64 == 0;
-        return streams ? STREAMED : PACKED;
-    }
-    if (operand == WEIGHT || box->rank != 1 || !whole_vectors) return NO_VECTOR_ACCESS;
-    return access_for(box->dtype, box->axis[0].stride);
-}
-
-static real *fetch(const elementwise_plan *plan, const fl_box *box, int operand, workspace *work) {
-    real *buffer = work->buffer[operand];
-    int64_t run = box->rank > 1 ? box->axis[0].size : -box->rank;
-    if (work->held[operand].data == box->data && work->held[operand].elements == box->elements &&
-        work->held[operand].run == run)
-        return buffer;
-    work->held[operand].data = box->data;
-    work->held[operand].elements = box->elements;
-    work->held[operand].run = run;
-    if (operand == WEIGHT)
-        load_weights(box, plan->weight_factor, work->wide_weights, buffer);
-    else
-        load_box(box, buffer);
-    return buffer;
-}
-
-static bool run_tile(const elementwise_plan *plan, const fl_tile *tile, workspace *work,
-                     fl_sum *sums) {
-    elementwise_tile view = {.length = tile->elements, .gradient_factor = plan->gradient_factor};
-    tile_array at[OPERAND_COUNT] = {{0}};
-    fl_box box;
-    for (int k = 0; k < OPERAND_COUNT; k++) {
-        gradient_role role = k >= GRADIENT ? plan->role[k - GRADIENT] : STORED;
-        if (!plan->operand[k].data || role == UNWANTED || role == TOTALLED) continue;
-        fl_box_init(&box, plan->operand, &plan->grid, tile, k);
-        if (k == PARAMETER + LAST_PARAMETER && fl_box_is_uniform(&box)) {
-            view.last_is_uniform = true;
-            box.rank = 0;
-            box.elements = 1;
-        }
-        vector_access access = role == STORED ? direct_access(plan, &box, k) : NO_VECTOR_ACCESS;
-        if (access != NO_VECTOR_ACCESS)
-            at[k] = (tile_array){box.data, access};
-        else
-            at[k].data = k < LOSSES ? fetch(plan, &box, k, work) : work->buffer[k];
-    }
-    view.target = at[TARGET];
-    view.weight = at[WEIGHT].data;
-    view.losses = at[LOSSES];
-    for (int p = 0; p < FL_MAX_PARAMETERS; p++) {
-        view.parameter[p] = at[PARAMETER + p].data ? at[PARAMETER + p] : at[TARGET];
-        view.gradient[p] = at[GRADIENT + p];
-        view.totals_gradient[p] = plan->role[p] == TOTALLED;
-    }
-
-    if (!plan->kernel(&view, plan->options, sums)) return false;
-
-    for (int k = LOSSES; k < OPERAND_COUNT; k++) {
-        if (at[k].data != work->buffer[k]) continue;
-        if (k >= GRADIENT && plan->role[k - GRADIENT] == GROUPED) {
-            double *group_sums = work->group_sums[k - GRADIENT];
-            for (int64_t i = 0; i < tile->elements; i++) group_sums[i] += work->buffer[k][i];
-        } else {
-            fl_box_init(&box, plan->operand, &plan->grid, tile, k);
-            store_box(&box, work->buffer[k]);
-        }
-    }
-    return true;
-}
 
 static double *part_sums(const elementwise_plan *plan, int64_t unit, int p) {
     return plan->part_sums + (unit * FL_MAX_PARAMETERS + p) * plan->part_elements;
@@ -175,8 +56,7 @@ static bool run_grouped_unit(const elementwise_plan *plan, int64_t unit, workspa
 
 static fl_status run_units(const void *context, int64_t begin, int64_t end, fl_sum *sums) {
     const elementwise_plan *plan = context;
-    workspace *work = fl_scratch();
-    for (int k = 0; k < LOSSES; k++) work->held[k].data = NULL;
+    workspace *work = fresh_workspace();
     bool valid = true;
     for (int64_t unit = begin; unit < end && valid; unit++) {
         if (plan->grid.first_axes) {
@@ -209,17 +89,19 @@ static void add_up_parts(const elementwise_plan *plan, int64_t group, int p) {
 
 static void cut_grid(elementwise_plan *plan) {
     fl_grid *grid = &plan->grid;
-    bool direct = grid->rank == 1 && plan->weight_factor == 1;
+    const int64_t run = grid->axis[0].size;
+    bool runs_are_direct = run >= LONG_RUN && grid->elements > BUFFERED_TILE;
     int also_along = 0;
     for (int k = 0; k < OPERAND_COUNT && grid->elements > BUFFERED_TILE; k++) {
-        if (!plan->operand[k].data) continue;
         int64_t stride = grid->axis[0].stride[k];
-        if (stride == 0 && (k == PARAMETER + LAST_PARAMETER || k >= GRADIENT)) continue;
-        direct = direct && access_for(plan->operand[k].dtype, stride) != NO_VECTOR_ACCESS;
-        if (stride != 0 && !also_along && !grid->first_axes)
-            also_along = fl_grid_fastest_axis(grid, k);
+        if (stride == 0 || access_to_operand(plan, k, stride) != NO_VECTOR_ACCESS) continue;
+        runs_are_direct = false;
+        if (!also_along && !grid->first_axes) also_along = fl_grid_fastest_axis(grid, k);
     }
-    fl_grid_cut(grid, direct ? DIRECT_TILE : BUFFERED_TILE, also_along);
+    int64_t longest = grid->first_axes ? BUFFERED_TILE : MAX_TILE;
+    fl_grid_cut(grid, runs_are_direct ? fl_min(run, longest) : BUFFERED_TILE, also_along);
+    plan->last_repeats =
+        grid->tile_count > 1 && fl_grid_tile_stride(grid, PARAMETER + LAST_PARAMETER) == 0;
 }
 
 /* Returns the number of groups. */
@@ -316,7 +198,8 @@ fl_status run_elementwise(const fl_elementwise_problem *problem, elementwise_ker
         if (problem->gradient[p].data) pending |= 1u << p;
     }
     fl_grid_init(&plan.grid, batch->rank, batch->shape, FL_ALL_AXES, plan.operand, OPERAND_COUNT);
-    *loss = reduced_loss(batch, 0, 0);
+    plan.totals_loss = loss != NULL;
+    if (loss) *loss = reduced_loss(batch, 0, 0);
     if (plan.grid.elements == 0) return FL_OK;
 
     plan.streams = plan.grid.elements > STREAMED_ELEMENTS;
@@ -330,6 +213,6 @@ fl_status run_elementwise(const fl_elementwise_problem *problem, elementwise_ker
         status = run_pass(&plan, &loss_sum);
         if (!pending) break;
     }
-    *loss = reduced_loss(batch, loss_sum, weights.total);
+    if (loss) *loss = reduced_loss(batch, loss_sum, weights.total);
     return status;
 }

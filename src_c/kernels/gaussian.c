@@ -14,6 +14,9 @@
 #define HALF_LOG_2_PI ((real)0.9189385332046728)
 
 enum { MEAN, SCALE };
+/* The prologue's values. INVERSE times INVERSE_LIFT is 1 / var for FL_VAR, and otherwise 1 / sigma.
+ */
+enum { LOG_NORMALIZER, INVERSE, INVERSE_LIFT };
 
 typedef struct {
     fl_scale_form form;
@@ -21,51 +24,59 @@ typedef struct {
     real forbidden; /* the scale 0, or NaN when 0 is allowed */
 } gaussian_constants;
 
-FL_INLINE vreal times(vreal x, vproduct factor) { return x * factor.power_of_two * factor.rounded; }
+FL_INLINE bool is_logarithm(fl_scale_form form) {
+    return form == FL_LOG_SIGMA || form == FL_LOG_VAR;
+}
 
-FL_INLINE element_terms gaussian(vreal target, const vreal *parameter, const void *context,
-                                 bool careful) {
+/* d log sigma / d log scale */
+FL_INLINE real half_if_variance(fl_scale_form form) {
+    return form == FL_VAR || form == FL_LOG_VAR ? (real)0.5 : 1;
+}
+
+FL_INLINE element_prologue prepare_scale(vreal scale, const void *context, bool careful) {
     const gaussian_constants *constants = context;
-    const fl_scale_form form = constants->form;
-    const bool is_log = form == FL_LOG_SIGMA || form == FL_LOG_VAR;
-    const real half_if_variance = form == FL_VAR || form == FL_LOG_VAR ? (real)0.5 : 1;
-    vreal residual = parameter[MEAN] - target, scale = parameter[SCALE];
-
-    element_terms terms = {.refused = v_first_lanes(0)};
-    vreal log_sigma;
-    vproduct inverse; /* 1 / var for FL_VAR, and otherwise 1 / sigma */
-    if (is_log && careful) {
-        log_sigma = half_if_variance * scale;
-        inverse = v_exp_product(-log_sigma);
-    } else if (is_log) {
-        log_sigma = half_if_variance * scale;
-        terms.refused = v_less(v_splat(-EXP_NORMAL_LIMIT), v_abs(log_sigma));
-        inverse = (vproduct){v_exp_normal(-log_sigma), v_splat(1)};
+    const real power = half_if_variance(constants->form);
+    vreal log_scale = scale;
+    vproduct inverse = {V_ZERO, v_splat(1)};
+    vmask refused = v_first_lanes(0);
+    if (is_logarithm(constants->form) && careful) {
+        inverse = v_exp_product(-power * scale);
+    } else if (is_logarithm(constants->form)) {
+        refused = v_less(v_splat(-EXP_NORMAL_LIMIT / power), v_abs(scale));
+        inverse.rounded = v_exp_normal(-power * scale);
     } else if (careful) {
-        terms.refused = v_less(scale, V_ZERO) | v_equal(scale, v_splat(constants->forbidden));
+        refused = v_less(scale, V_ZERO) | v_equal(scale, v_splat(constants->forbidden));
         scale = v_max(v_splat(constants->floor), scale);
-        log_sigma = half_if_variance * v_log(scale);
-        vreal lift = v_lifting_factor(scale);
-        inverse = (vproduct){1 / (scale * lift), lift};
+        log_scale = v_log(scale);
+        inverse.power_of_two = v_lifting_factor(scale);
+        inverse.rounded = 1 / (scale * inverse.power_of_two);
     } else {
         real least = constants->floor > REAL_MIN ? constants->floor : REAL_MIN;
-        terms.refused = v_less(scale, v_splat(least)) | v_equal(scale, v_splat(INFINITY));
-        log_sigma = half_if_variance * v_log_normal(scale, V_ZERO, -V_ZERO);
-        inverse = (vproduct){1 / scale, v_splat(1)};
+        refused = v_less(scale, v_splat(least)) | v_equal(scale, v_splat(INFINITY));
+        log_scale = v_log_normal(scale, V_ZERO, -V_ZERO);
+        inverse.rounded = 1 / scale;
     }
+    vreal log_normalizer = power * log_scale + constants->constant;
+    return (element_prologue){{log_normalizer, inverse.rounded, inverse.power_of_two}, refused};
+}
 
-    vreal z_squared;
+FL_INLINE element_terms gaussian(vreal target, const vreal *parameter, const vreal *prologue,
+                                 const void *context, bool careful) {
+    const fl_scale_form form = ((const gaussian_constants *)context)->form;
+    const vreal inverse = prologue[INVERSE], lift = careful ? prologue[INVERSE_LIFT] : v_splat(1);
+    vreal residual = parameter[MEAN] - target, z_squared;
+    element_terms terms;
     if (form == FL_VAR) {
-        z_squared = (residual * inverse.rounded) * (residual * inverse.power_of_two);
-        terms.gradient[MEAN] = times(residual, inverse);
+        z_squared = (residual * inverse) * (residual * lift);
+        terms.gradient[MEAN] = residual * lift * inverse;
     } else {
-        vreal z = times(residual, inverse);
+        vreal z = residual * lift * inverse;
         z_squared = z * z;
-        terms.gradient[MEAN] = times(z, inverse);
+        terms.gradient[MEAN] = z * lift * inverse;
     }
-    terms.loss = (real)0.5 * z_squared + (log_sigma + constants->constant);
-    vreal d_log_scale = half_if_variance - half_if_variance * z_squared;
-    terms.gradient[SCALE] = is_log ? d_log_scale : times(d_log_scale, inverse);
+    terms.loss = (real)0.5 * z_squared + prologue[LOG_NORMALIZER];
+    vreal d_log_scale = half_if_variance(form) - half_if_variance(form) * z_squared;
+    terms.gradient[SCALE] = is_logarithm(form) ? d_log_scale : d_log_scale * lift * inverse;
     return terms;
 }
 
@@ -77,7 +88,8 @@ FL_INLINE bool sweep_in_form(fl_scale_form form, const elementwise_tile *tile,
         .floor = options->has_floor ? (real)options->floor : 0,
         .forbidden = options->has_floor ? NAN : 0,
     };
-    return elementwise_loop(tile, gaussian, &constants, sums);
+    return elementwise_loop(tile, (elementwise_likelihood){prepare_scale, gaussian, &constants},
+                            sums);
 }
 
 static bool kernel(const elementwise_tile *tile, const void *context, fl_sum *sums) {

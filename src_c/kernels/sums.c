@@ -3,10 +3,19 @@
 #include "simd/accumulate.h"
 
 double sum_reals(const real *values, int64_t length) {
+    if (length == 1) return values[0];
     fl_sum total = {0};
     wide_sum sum = {0};
+#if FL_REAL_BITS == 32
     EACH_VECTOR_IN_CHUNKS(at, count, length, WIDE_SUM_CHUNK, wide_sum_settle(&sum, &total),
                           wide_sum_add(&sum, v_load_first(values + at, count)));
+#else
+    /* A total weight's error passes into every gradient, so it must stay near one ULP. */
+    lane_sum lanes = {0};
+    EACH_VECTOR_IN_CHUNKS(at, count, length, 4, lane_sum_settle(&lanes),
+                          lanes.recent += v_load_first(values + at, count));
+    wide_sum_add(&sum, lane_sum_value(lanes));
+#endif
     wide_sum_settle(&sum, &total);
     return fl_sum_value(total);
 }

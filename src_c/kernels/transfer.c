@@ -47,12 +47,16 @@ FL_INLINE void move_elements(char *restrict array, int64_t stride, real *restric
 FL_INLINE void move_vectors(vector_access access, void *array, real *tile, int64_t length,
                             direction way) {
     EACH_VECTOR(next, count, length, {
-        bool overlaps = count < LANES && access != PACKED; /* the vector before it */
-        int64_t at = overlaps ? length - LANES : next;
+        if (count < LANES && access == PACKED) {
+            real *from = way == LOAD ? array : tile, *to = way == LOAD ? tile : array;
+            v_store_partial(to + next, v_load_partial(from + next, count), count);
+            break;
+        }
+        int64_t at = count < LANES ? length - LANES : next; /* overlapping the vector before */
         if (way == LOAD)
-            v_store_first(tile + at, v_load_by(access, array, at, count), overlaps ? LANES : count);
+            v_store(tile + at, v_load_whole(access, array, at));
         else
-            v_store_by(access, array, at, v_load_first(tile + at, overlaps ? LANES : count), count);
+            v_store_whole(access, array, at, v_load(tile + at));
     });
 }
 

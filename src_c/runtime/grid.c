@@ -91,10 +91,14 @@ int fl_grid_fastest_axis(const fl_grid *grid, int operand) {
 }
 
 int64_t fl_grid_tile_stride(const fl_grid *grid, int operand) {
-    for (int i = 0; i < grid->rank; i++)
-        if (grid->axis[i].tile_count > 1)
-            return grid->axis[i].tile_size * grid->axis[i].stride[operand];
-    return 0;
+    const fl_axis *advancing = NULL;
+    for (int i = 0; i < grid->rank; i++) {
+        if (grid->axis[i].tile_count == 1) continue;
+        bool is_first = grid->first_axes >> i & 1;
+        if (is_first || !advancing) advancing = &grid->axis[i];
+        if (is_first) break;
+    }
+    return advancing ? advancing->tile_size * advancing->stride[operand] : 0;
 }
 
 /* Takes this axis's digit off `index`. */

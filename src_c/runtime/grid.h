@@ -98,9 +98,4 @@ static inline bool fl_box_is_packed(const fl_box *box, fl_dtype dtype) {
            (box->rank == 0 || (box->rank == 1 && box->axis[0].stride == fl_itemsize(dtype)));
 }
 
-/* Whether every element is the same one. */
-static inline bool fl_box_is_uniform(const fl_box *box) {
-    return box->rank == 0 || (box->rank == 1 && box->axis[0].stride == 0);
-}
-
 #endif

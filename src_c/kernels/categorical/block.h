@@ -32,12 +32,14 @@ typedef struct {
     bool across;
     int records, strip_count;
     int64_t classes, strip_length;
-    const real *class_weight; /* from the block's first class on, or NULL */
+    const real *class_weight;  /* from the block's first class on, or NULL */
+    const real *record_weight; /* if not NULL, the sums pass over strips where this is 0 */
     strips logits, rows;
 } block;
 
 static inline void locate_block(block *b, const categorical_plan *plan, const fl_tile *record_tile,
-                                int64_t segment, block_buffers *buffers) {
+                                const real *record_weight, int64_t segment,
+                                block_buffers *buffers) {
     b->plan = plan;
     b->record_tile = record_tile;
     b->buffers = buffers;
@@ -47,6 +49,7 @@ static inline void locate_block(block *b, const categorical_plan *plan, const fl
     b->classes = b->class_tile.elements;
     b->strip_count = b->across ? (b->records + LANES - 1) / LANES : b->records;
     b->strip_length = b->across ? b->classes * LANES : b->classes;
+    b->record_weight = plan->loss && !b->across ? record_weight : NULL;
     const real *class_weight = plan->loss ? plan->loss->class_weight : NULL;
     b->class_weight = class_weight ? class_weight + b->class_tile.start : NULL;
 }
@@ -161,23 +164,22 @@ FL_INLINE void collect(const block *b, real *values, const real *spare, fold_ope
 
 /* Walks an operand's next block while a pass walks this one, so that memory is busy meanwhile. */
 typedef struct {
-    uintptr_t strip, vector; /* not pointers: they may leave the array */
+    uintptr_t block, vector; /* not pointers: they may leave the array */
     int64_t strip_step, vector_step;
 } prefetcher;
 
 FL_INLINE prefetcher start_prefetch(const block *b, int operand) {
     const categorical_plan *plan = b->plan;
     if (!plan->prefetches || !plan->operand[operand].data)
-        return (prefetcher){.strip = (uintptr_t)b};
+        return (prefetcher){.block = (uintptr_t)b};
     prefetch_steps steps = plan->prefetch[operand];
     int64_t offset = b->record_tile->offset[operand] + b->class_tile.offset[operand] + steps.block;
     return (prefetcher){(uintptr_t)plan->operand[operand].data + (uintptr_t)offset, 0, steps.strip,
                         steps.vector};
 }
 
-FL_INLINE void prefetch_next_strip(prefetcher *p) {
-    p->vector = p->strip;
-    p->strip += (uintptr_t)p->strip_step;
+FL_INLINE void prefetch_strip(prefetcher *p, int strip) {
+    p->vector = p->block + (uintptr_t)(strip * p->strip_step);
 }
 
 FL_INLINE void prefetch_next_vector(prefetcher *p) {

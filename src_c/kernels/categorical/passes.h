@@ -28,12 +28,15 @@ typedef struct {
 } record_sums;
 
 #define EACH_STRIP(s, b) for (int s = 0; s < (b).strip_count; s++)
+/* The sums of a skipped record are left as they were, and nothing depends on them. */
+#define EACH_COUNTED_STRIP(s, b)                                                                   \
+    EACH_STRIP(s, b) if (!(b).record_weight || (b).record_weight[s] != 0)
 #define STRIP(strips, s) ((strips).data + (s) * (strips).pitch)
 
 FL_NOINLINE void find_max(const block *b, record_sums *sums) {
     const int64_t length = b->strip_length;
     real *found = collecting_point(b, sums->of[MAX], sums->spare[0]);
-    EACH_STRIP(s, *b) {
+    EACH_COUNTED_STRIP(s, *b) {
         const real *x = STRIP(b->logits, s);
         vreal max = v_splat(-REAL_MAX);
         if (length < LANES) {
@@ -100,14 +103,14 @@ FL_INLINE void exponentiate(const block *b, const real *max, const strips *exps,
     real *below_found = collecting_point(b, sums->of[REST], sums->spare[0]);
     real *ties_found = collecting_point(b, ties, sums->spare[1]);
     exp_walk walk = {.next_logits = start_prefetch(b, LOGITS), .next_out = start_prefetch(b, OUT)};
-    EACH_STRIP(s, *b) {
+    EACH_COUNTED_STRIP(s, *b) {
         walk.logits = STRIP(b->logits, s);
         walk.kept = exps ? STRIP(*exps, s) : NULL;
         walk.max = spread(b, max, s);
         walk.others = V_ZERO;
         walk.below = (lane_sum){0};
-        prefetch_next_strip(&walk.next_logits);
-        prefetch_next_strip(&walk.next_out);
+        prefetch_strip(&walk.next_logits, s);
+        prefetch_strip(&walk.next_out, s);
         for (int64_t group = 1; group <= groups; group++) {
             exponentiate_group(&walk, GROUP, LANES, exps);
             if (group % (LANE_SUM_CHUNK / GROUP) == 0) lane_sum_settle(&walk.below);
@@ -144,12 +147,12 @@ FL_NOINLINE void sum_target_rows(const block *b, record_sums *sums) {
     const int64_t length = b->strip_length;
     static const int kinds[] = {MASS, WEIGHTED_MASS, TARGET_GAP, BAD_ENTRIES};
     prefetcher next_rows = start_prefetch(b, ROWS);
-    EACH_STRIP(s, *b) {
+    EACH_COUNTED_STRIP(s, *b) {
         const real *logits = STRIP(b->logits, s), *row = STRIP(b->rows, s);
         vreal m = spread(b, sums->of[MAX], s);
         lane_sum mass = {0}, weighted = {0}, gap = {0};
         vmask bad = v_first_lanes(0);
-        prefetch_next_strip(&next_rows);
+        prefetch_strip(&next_rows, s);
         EACH_VECTOR_IN_CHUNKS(
             at, count, length, LANE_SUM_CHUNK,
             (lane_sum_settle(&mass), lane_sum_settle(&weighted), lane_sum_settle(&gap)), {
@@ -174,7 +177,7 @@ FL_NOINLINE void sum_uniform_gaps(const block *b, record_sums *sums) {
     /* Applied to each term: logits masked by -REAL_MAX would overflow a plain sum. */
     const real share = 1 / (real)b->plan->classes.elements;
     real *found = collecting_point(b, sums->of[UNIFORM_GAP], sums->spare[0]);
-    EACH_STRIP(s, *b) {
+    EACH_COUNTED_STRIP(s, *b) {
         const real *logits = STRIP(b->logits, s);
         vreal m = spread(b, sums->of[MAX], s);
         lane_sum gap = {0};

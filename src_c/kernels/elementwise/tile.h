@@ -1,0 +1,159 @@
+/* The plan for an elementwise problem, and how a tile's operands get to the kernel and back. */
+#ifndef FL_ELEMENTWISE_TILE_H
+#define FL_ELEMENTWISE_TILE_H
+
+#include "kernels/elementwise.h"
+#include "kernels/transfer.h"
+#include "kernels/weights.h"
+#include "runtime/scratch.h"
+
+enum {
+    PARAMETER, /* first, so that the grid follows it: its gradient usually lies the same way */
+    TARGET = PARAMETER + FL_MAX_PARAMETERS,
+    WEIGHT,
+    LOSSES,
+    GRADIENT,
+    OPERAND_COUNT = GRADIENT + FL_MAX_PARAMETERS,
+};
+_Static_assert(OPERAND_COUNT <= FL_MAX_OPERANDS, "the grid holds too few operands");
+
+typedef enum { UNWANTED, STORED, TOTALLED, GROUPED } gradient_role;
+
+typedef struct {
+    fl_array operand[OPERAND_COUNT];
+    elementwise_kernel *kernel;
+    const void *options;
+    fl_status if_invalid;
+    bool streams, totals_loss;
+    bool last_repeats; /* the last parameter is the same from one tile to the next */
+    double weight_factor;
+    real gradient_factor;
+    gradient_role role[FL_MAX_PARAMETERS];
+    int64_t group_tiles, parts;
+    int64_t part_elements; /* room for one gradient of one part in `part_sums` */
+    double *part_sums;
+    fl_grid grid; /* its first_axes are those that GROUPED gradients are summed over */
+} elementwise_plan;
+
+/* Enough to tell apart the boxes of one operand. */
+typedef struct {
+    const char *data;
+    int64_t elements, run;
+} box_identity;
+
+typedef struct {
+    /* The padding keeps the buffers from sharing cache sets. */
+    FL_ALIGNED real buffer[OPERAND_COUNT][MAX_TILE + 5 * 64 / sizeof(real)];
+    FL_ALIGNED double group_sums[FL_MAX_PARAMETERS][MAX_TILE];
+    FL_ALIGNED double wide_weights[MAX_TILE];
+    prologue_cache cache;
+    box_identity last_box[LOSSES]; /* a broadcast input is often the same in the next tile */
+} workspace;
+_Static_assert(sizeof(workspace) <= FL_SCRATCH_BYTES, "the scratch block is too small");
+
+static inline workspace *fresh_workspace(void) {
+    workspace *work = fl_scratch();
+    for (int k = 0; k < LOSSES; k++) work->last_box[k].data = NULL;
+    return work;
+}
+
+static inline bool is_new_box(box_identity *last, const fl_box *box) {
+    box_identity now = {box->data, box->elements, box->rank > 1 ? box->axis[0].size : 0};
+    if (box->rank == 1) now.run = box->axis[0].stride;
+    bool is_new = now.data != last->data || now.elements != last->elements || now.run != last->run;
+    *last = now;
+    return is_new;
+}
+
+static inline vector_access access_to_operand(const elementwise_plan *plan, int operand,
+                                              int64_t stride) {
+    fl_dtype dtype = plan->operand[operand].dtype;
+    if (operand == WEIGHT && weights_need_narrowing(dtype, plan->weight_factor))
+        return NO_VECTOR_ACCESS;
+    return access_for(dtype, stride);
+}
+
+/* The box where it lies. That is of use only if it has vector access. */
+static inline tile_array in_place(const elementwise_plan *plan, int operand, const fl_box *box) {
+    int64_t stride = box->rank ? box->axis[0].stride : fl_itemsize(box->dtype);
+    vector_access access =
+        box->rank > 1 ? NO_VECTOR_ACCESS : access_to_operand(plan, operand, stride);
+    return (tile_array){box->data, access, (int)stride};
+}
+
+static inline tile_array open_input(const elementwise_plan *plan, int operand, fl_box *box,
+                                    workspace *work) {
+    bool is_uniform = box->rank == 1 && box->axis[0].stride == 0;
+    if (is_uniform) box->elements = box->axis[0].size = fl_min(box->elements, UNIFORM_LENGTH);
+    bool is_new = is_new_box(&work->last_box[operand], box);
+    if (is_new && operand == PARAMETER + LAST_PARAMETER) work->cache.state = CACHE_EMPTY;
+
+    tile_array array = in_place(plan, operand, box);
+    bool fills_cache = operand == PARAMETER + LAST_PARAMETER && plan->last_repeats;
+    if (array.access == PACKED || (array.access != NO_VECTOR_ACCESS && !fills_cache)) return array;
+    if (is_new && operand == WEIGHT)
+        load_weights(box, plan->weight_factor, work->wide_weights, work->buffer[operand]);
+    else if (is_new)
+        load_box(box, work->buffer[operand]);
+    return (tile_array){(char *)work->buffer[operand], PACKED, is_uniform ? 0 : sizeof(real)};
+}
+
+static inline tile_array open_output(const elementwise_plan *plan, int operand, const fl_box *box,
+                                     workspace *work) {
+    bool is_grouped = operand >= GRADIENT && plan->role[operand - GRADIENT] == GROUPED;
+    tile_array array = in_place(plan, operand, box);
+    if (is_grouped || array.access == NO_VECTOR_ACCESS)
+        return (tile_array){(char *)work->buffer[operand], PACKED, sizeof(real)};
+    if (array.access == PACKED && plan->streams && (uintptr_t)array.data % 64 == 0)
+        array.access = STREAMED;
+    return array;
+}
+
+static inline void close_output(const elementwise_plan *plan, int operand, const fl_tile *tile,
+                                workspace *work) {
+    const real *restrict values = work->buffer[operand];
+    if (operand >= GRADIENT && plan->role[operand - GRADIENT] == GROUPED) {
+        double *restrict sums = work->group_sums[operand - GRADIENT];
+        for (int64_t i = 0, count = tile->elements; i < count; i++) sums[i] += values[i];
+        return;
+    }
+    fl_box box;
+    fl_box_init(&box, plan->operand, &plan->grid, tile, operand);
+    store_box(&box, values);
+}
+
+static inline bool run_tile(const elementwise_plan *plan, const fl_tile *tile, workspace *work,
+                            fl_sum *sums) {
+    tile_array array[OPERAND_COUNT];
+    for (int k = 0; k < OPERAND_COUNT; k++) {
+        array[k] = (tile_array){0};
+        gradient_role role = k >= GRADIENT ? plan->role[k - GRADIENT] : STORED;
+        if (!plan->operand[k].data || role == UNWANTED || role == TOTALLED) continue;
+        fl_box box;
+        fl_box_init(&box, plan->operand, &plan->grid, tile, k);
+        array[k] = k < LOSSES ? open_input(plan, k, &box, work) : open_output(plan, k, &box, work);
+    }
+
+    elementwise_tile view;
+    view.length = tile->elements;
+    view.target = array[TARGET];
+    view.weight = array[WEIGHT];
+    view.losses = array[LOSSES];
+    view.totals_loss = plan->totals_loss;
+    view.gradient_factor = plan->gradient_factor;
+    for (int p = 0; p < FL_MAX_PARAMETERS; p++) {
+        /* A likelihood with fewer parameters leaves out the first ones. */
+        view.parameter[p] = array[plan->operand[PARAMETER + p].data ? PARAMETER + p : TARGET];
+        view.gradient[p] = array[GRADIENT + p];
+        view.totals_gradient[p] = plan->role[p] == TOTALLED;
+    }
+    view.cache =
+        plan->last_repeats || view.parameter[LAST_PARAMETER].stride == 0 ? &work->cache : NULL;
+    if (!plan->kernel(&view, plan->options, sums)) return false;
+
+    for (int k = LOSSES; k < OPERAND_COUNT; k++)
+        if (array[k].data == (char *)work->buffer[k]) close_output(plan, k, tile, work);
+    return true;
+}
+
+#endif
