@@ -7,6 +7,7 @@ threads.
 
 import os
 import platform
+import subprocess
 import sysconfig
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
@@ -28,6 +29,8 @@ ISA_FLAGS["arm64"] = ISA_FLAGS["aarch64"]
 # saying so lets loops with a square root or a comparison be vectorised.
 C_FLAGS = ["-std=c11", "-O3", "-ffp-contract=fast", "-fno-math-errno", "-fno-trapping-math"]
 C_FLAGS += ["-fno-wrapv", "-fvisibility=hidden", "-Wall", "-Wextra"]
+# GCC leaves this scheduler off on x86. It interleaves the exps of a group of vectors.
+GCC_KERNEL_FLAGS = ["-fschedule-insns", "-fsched-pressure"]
 DEBUG_FLAGS = [] if "-g" in os.environ.get("CFLAGS", "").split() else ["-g0"]
 
 C_SOURCES = sorted(Path("src_c").rglob("*.c"))
@@ -45,17 +48,18 @@ def target_architecture() -> str:
 class BuildVariants(build_ext):
     def build_extension(self, extension: Extension) -> None:
         holds_the_c = extension.name == core.name
+        isas = {**ISA_FLAGS.get(target_architecture(), {}), "generic": []}
         openmp = self.openmp_flags() if holds_the_c else []
-        architecture = target_architecture()
+        kernel_flags = C_FLAGS if self.is_clang() else C_FLAGS + GCC_KERNEL_FLAGS
         jobs = [(Path(source), "binding", ["-O2"]) for source in extension.sources]
         for source in C_SOURCES if holds_the_c else []:
             if source.parent.name != "kernels":
                 jobs.append((source, "openmp" if openmp else "serial", C_FLAGS + openmp))
                 continue
-            for isa, flags in {**ISA_FLAGS.get(architecture, {}), "generic": []}.items():
+            for isa, flags in isas.items():
                 for bits in (32, 64):
                     macros = [f"-DFL_ISA={isa}", f"-DFL_REAL_BITS={bits}"]
-                    jobs.append((source, f"{isa}_f{bits}", C_FLAGS + flags + macros))
+                    jobs.append((source, f"{isa}_f{bits}", kernel_flags + flags + macros))
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             objects = list(pool.map(lambda job: self.compile_object(extension, *job), jobs))
         self.compiler.link_shared_object(
@@ -82,10 +86,10 @@ class BuildVariants(build_ext):
     def openmp_flags(self) -> list[str]:
         if os.environ.get("FASTLIK_OPENMP") == "0":
             return []
-        flags = ["-fopenmp"]
+        program = "#include <omp.h>\nint main(void) { return omp_get_max_threads(); }\n"
         with tempfile.TemporaryDirectory() as directory:
-            probe = Path(directory, "probe.c")
-            probe.write_text("#include <omp.h>\nint main(void) { return omp_get_max_threads(); }\n")
+            probe, flags = Path(directory, "probe.c"), ["-fopenmp"]
+            probe.write_text(program)
             try:
                 objects = self.compiler.compile([str(probe)], directory, extra_postargs=flags)
                 self.compiler.link_executable(objects, "probe", directory, extra_postargs=flags)
@@ -93,6 +97,11 @@ class BuildVariants(build_ext):
                 self.warn("this compiler has no OpenMP, so fastlik will run on one thread")
                 return []
         return flags
+
+    def is_clang(self) -> bool:
+        """Asked of the compiler, since a Mac's `gcc` is Clang."""
+        command = [*self.compiler.compiler_so, "-dM", "-E", "-x", "c", os.devnull]
+        return b"__clang__" in subprocess.check_output(command, stderr=subprocess.DEVNULL)
 
 
 core = Extension(
