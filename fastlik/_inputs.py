@@ -43,12 +43,3 @@ def share_elements(a: NDArray[Any], b: NDArray[Any]) -> bool:
         return bool(np.shares_memory(a, b, 100_000))  # type: ignore[arg-type, misc, unused-ignore]
     except np.exceptions.TooHardError:
         return True
-
-
-def overlaps_itself(array: NDArray[Any]) -> bool:
-    span = array.itemsize
-    for stride, size in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
-        if size > 1 and stride < span:
-            return True
-        span += stride * (size - 1)
-    return False

@@ -169,6 +169,20 @@ cdef inline object deliver(ndarray result, out):
     return out
 
 
+cdef bint overlaps_itself(ndarray array) noexcept:
+    """Whether some axis fails to step clear of all that the closer axes span."""
+    cdef int i, j
+    cdef cnp.npy_intp span
+    for i in range(array.ndim):
+        span = cnp.PyArray_ITEMSIZE(array)
+        for j in range(array.ndim):
+            if j != i and abs(array.strides[j]) <= abs(array.strides[i]):
+                span += abs(array.strides[j]) * (array.shape[j] - 1)
+        if array.shape[i] > 1 and abs(array.strides[i]) < span:
+            return True
+    return False
+
+
 cdef int check_out(out, str name, ndarray argument, fl_dtype computing_type) except -1:
     """That `out` can receive the gradient for `argument`."""
     if not cnp.PyArray_Check(out):
@@ -181,7 +195,7 @@ cdef int check_out(out, str name, ndarray argument, fl_dtype computing_type) exc
         raise ValueError(f"{name} has dtype {array.dtype}: it must be {wanted}")
     if not cnp.PyArray_ISWRITEABLE(array):
         raise ValueError(f"{name} is read-only: pass a writeable array")
-    if not cnp.PyArray_ISONESEGMENT(array) and _inputs.overlaps_itself(array):
+    if not cnp.PyArray_ISONESEGMENT(array) and overlaps_itself(array):
         raise ValueError(f"{name} has elements that share memory: pass an ordinary array or slice")
     return 0
 

@@ -67,6 +67,7 @@ FL_INLINE void copy_elements(vector_access access, void *to, const void *from, i
 }
 
 FL_NOINLINE vreal v_load_unpacked(vector_access access, const void *data, int count) {
+    if (count == LANES) return v_load_whole(access, data, 0);
     whole_vector padded;
     memset(&padded, 0, sizeof padded);
     copy_elements(access, &padded, data, count);
@@ -75,8 +76,8 @@ FL_NOINLINE vreal v_load_unpacked(vector_access access, const void *data, int co
 
 FL_NOINLINE void v_store_unpacked(vector_access access, void *data, vreal v, int count) {
     whole_vector padded;
-    v_store_whole(access, &padded, 0, v);
-    copy_elements(access, data, &padded, count);
+    v_store_whole(access, count == LANES ? data : &padded, 0, v);
+    if (count < LANES) copy_elements(access, data, &padded, count);
 }
 
 /* The first `count` <= LANES elements. Only PACKED is quick. */

@@ -141,9 +141,7 @@ static fl_status run_pass(elementwise_plan *plan, double *loss_sum) {
     for (int p = 0; p < FL_MAX_PARAMETERS && status == FL_OK; p++) {
         if (plan->role[p] == TOTALLED) {
             fl_box box;
-            box.data = plan->operand[GRADIENT + p].data;
-            box.dtype = plan->operand[GRADIENT + p].dtype;
-            box.rank = 0;
+            fl_box_start(&box, plan->operand[GRADIENT + p].data, plan->operand[GRADIENT + p].dtype);
             store_box_from_double(&box, &totals[1 + p]);
         } else if (plan->role[p] == GROUPED && plan->parts > 1) {
             for (int64_t group = 0; group < groups; group++) add_up_parts(plan, group, p);

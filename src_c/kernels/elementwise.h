@@ -37,7 +37,7 @@ typedef struct {
 
 #define MAX_TILE (32768 / (int)sizeof(real))
 #define CACHE_PITCH (MAX_TILE + 3 * LANES)
-#define ELEMENTWISE_GROUP (GROUP / 2)
+#define ELEMENTWISE_GROUP 4
 #define UNIFORM_LENGTH (ELEMENTWISE_GROUP * LANES)
 
 typedef struct {

@@ -1,8 +1,10 @@
 #include "kernels/transfer.h"
 
 #include "kernels/access.h"
+#include "kernels/transpose.h"
 
 #define SHORT_RUN 8 /* scalar loops below this length spend more on starting than on moving */
+#define CONVERTED_ELEMENTS 2048
 
 typedef enum { LOAD, STORE } direction;
 
@@ -173,5 +175,62 @@ FL_INLINE void move_box(const fl_box *box, real *tile, direction way) {
     }
 }
 
-void load_box(const fl_box *box, real *tile) { move_box(box, tile, LOAD); }
-void store_box(const fl_box *box, const real *tile) { move_box(box, (real *)tile, STORE); }
+/* Whether the array is contiguous along the tile's second axis, so that moving it is a transpose.
+ */
+static bool lies_across(const fl_box *box) {
+    return (box->rank == 2 || box->rank == 3) && box->axis[0].size >= LANES &&
+           box->axis[0].stride != 0 && box->axis[1].stride == fl_itemsize(box->dtype) &&
+           box->axis[0].stride != box->axis[1].stride &&
+           (box->dtype == REAL_DTYPE || box->axis[1].size <= CONVERTED_ELEMENTS / LANES);
+}
+
+static void transpose(const matrix *rows, real *tile, int64_t pitch, direction way) {
+    column_vectors columns = {tile, pitch, LANES, false};
+    if (way == LOAD)
+        rows_to_columns(rows, &columns);
+    else
+        columns_to_rows(&columns, rows);
+}
+
+static void move_plane(const fl_box *box, char *array, real *tile, direction way) {
+    const fl_box_axis rows = box->axis[0];
+    const int64_t columns = box->axis[1].size, itemsize = fl_itemsize(box->dtype);
+    if (box->dtype == REAL_DTYPE) {
+        transpose(&(matrix){(real *)array, rows.stride / itemsize, rows.size, columns}, tile,
+                  rows.size, way);
+        return;
+    }
+    /* Other types are converted in their own order, some rows at a time. */
+    FL_ALIGNED real converted[CONVERTED_ELEMENTS];
+    const int64_t chunk = CONVERTED_ELEMENTS / columns & -LANES;
+    for (int64_t first = 0; first < rows.size; first += chunk) {
+        matrix m = {converted, columns, fl_min(rows.size - first, chunk), columns};
+        fl_box part;
+        fl_box_start(&part, array + first * rows.stride, box->dtype);
+        fl_box_add_axis(&part, columns, itemsize);
+        fl_box_add_axis(&part, m.rows, rows.stride);
+        if (way == LOAD) load_box(&part, converted);
+        transpose(&m, tile + first, rows.size, way);
+        if (way == STORE) store_box(&part, converted);
+    }
+}
+
+static void move_across(const fl_box *box, real *tile, direction way) {
+    const fl_box_axis planes = box->rank == 3 ? box->axis[2] : (fl_box_axis){1, 0, 0};
+    for (int64_t i = 0; i < planes.size; i++)
+        move_plane(box, box->data + i * planes.stride, tile + i * planes.step, way);
+}
+
+void load_box(const fl_box *box, real *tile) {
+    if (lies_across(box))
+        move_across(box, tile, LOAD);
+    else
+        move_box(box, tile, LOAD);
+}
+
+void store_box(const fl_box *box, const real *tile) {
+    if (lies_across(box))
+        move_across(box, (real *)tile, STORE);
+    else
+        move_box(box, (real *)tile, STORE);
+}

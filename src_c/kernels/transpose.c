@@ -3,94 +3,88 @@
 #include "runtime/grid.h"
 #include "simd/shuffle.h"
 
-typedef enum { TO_STRIPS, TO_MATRIX } direction;
+typedef enum { TO_COLUMNS, TO_ROWS } direction;
 
-FL_INLINE void move_columns(const matrix m, real *strips, direction way) {
-    for (int64_t k = 0; k < m.classes; k++) {
-        real *column = m.data + k * m.pitch;
-        EACH_VECTOR(at, count, m.records, {
-            real *vector = strips + at * m.classes + k * LANES;
-            if (way == TO_STRIPS)
-                v_store(vector, v_load_first(column + at, count));
-            else
-                v_store_first(column + at, v_load(vector), count);
-        });
-    }
+/* With few columns, one vector carries `rows` packed rows. This permutation takes it from row order
+ * to column order, or back. */
+FL_INLINE vbits regrouping(int columns, int rows, direction way) {
+    if (way == TO_COLUMNS) return (LANE_NUMBERS % rows * columns + LANE_NUMBERS / rows) % LANES;
+    vbits row = LANE_NUMBERS * (real_bits)(256 / columns + 1) >> 8; /* lane / columns */
+    return ((LANE_NUMBERS - row * columns) * rows + row) % LANES;
 }
 
-/* With few classes, one vector carries `rows` packed rows. This permutation takes it from row order
- * to class order, or back. */
-FL_INLINE vbits regrouping(int classes, int rows, direction way) {
-    if (way == TO_STRIPS) return (LANE_NUMBERS % rows * classes + LANE_NUMBERS / rows) % LANES;
-    vbits row = LANE_NUMBERS * (real_bits)(256 / classes + 1) >> 8; /* lane / classes */
-    return ((LANE_NUMBERS - row * classes) * rows + row) % LANES;
-}
-
-/* Moves `width` classes of one strip, by way of `size` vectors. If `exact`, no element outside
- * those classes and the first `records` rows is touched; otherwise each vector may run on into
- * later rows. */
-FL_INLINE void move_block(real *first_row, int64_t pitch, int64_t records, real *strip, int width,
-                          int size, vbits regroup, bool exact, direction way) {
-    const int rows = LANES / size;
+/* Moves up to LANES rows by LANES columns, by way of `size` vectors. Unless `exact`, there are
+ * LANES rows, and each of their vectors may run on into later rows. */
+FL_INLINE void move_square(matrix m, column_vectors c, int size, vbits regroup, bool exact,
+                           direction way) {
+    const int rows = LANES / size, width = (int)m.columns;
+    const int height = exact && !c.is_padded ? (int)m.rows : LANES;
     vreal v[LANES];
-    if (way == TO_MATRIX) {
+    if (way == TO_ROWS) {
         FL_UNROLL
-        for (int k = 0; k < size; k++) v[k] = v_load(strip + k * LANES);
+        for (int k = 0; k < size; k++)
+            v[k] = k < width ? v_load_first(c.data + k * c.column_step, height) : V_ZERO;
         v_transpose(v, size);
     }
     FL_UNROLL
     for (int j = 0; j < size; j++) {
-        int count = exact ? (int)fl_min(records - j * rows, rows) * width : LANES;
-        real *at = first_row + j * rows * pitch;
-        if (way == TO_STRIPS) {
+        int count = exact ? (int)fl_min(m.rows - j * rows, rows) * width : LANES;
+        real *at = m.data + j * rows * m.pitch;
+        if (way == TO_COLUMNS) {
             v[j] = count > 0 ? v_load_first(at, count) : V_ZERO;
             if (rows > 1) v[j] = v_permute(v[j], regroup);
         } else if (count > 0) {
             v_store_first(at, rows > 1 ? v_permute(v[j], regroup) : v[j], count);
         }
     }
-    if (way == TO_STRIPS) {
+    if (way == TO_COLUMNS) {
         v_transpose(v, size);
         FL_UNROLL
         for (int k = 0; k < size; k++)
-            if (k < width) v_store(strip + k * LANES, v[k]);
+            if (k < width) v_store_first(c.data + k * c.column_step, v[k], height);
     }
 }
 
-FL_INLINE void move_rows_in_blocks(const matrix m, real *strips, int size, direction way) {
-    vbits regroup = size < LANES ? regrouping((int)m.classes, LANES / size, way) : LANE_NUMBERS;
-    for (int64_t first = 0; first < m.records; first += LANES) {
-        int64_t left = m.records - first;
-        bool has_slack = m.pitch == m.classes && (left - LANES) * m.classes >= LANES;
-        /* Last classes first: what a store runs on into is then always written again. */
-        for (int64_t k = size < LANES ? 0 : (m.classes - 1) & -LANES; k >= 0; k -= LANES) {
-            int width = (int)fl_min(m.classes - k, LANES);
-            real *row = m.data + first * m.pitch + k,
-                 *strip = strips + first * m.classes + k * LANES;
-            if (has_slack || (width == LANES && left >= LANES))
-                move_block(row, m.pitch, left, strip, width, size, regroup, false, way);
-            else
-                move_block(row, m.pitch, left, strip, width, size, regroup, true, way);
+FL_INLINE void move_squares(const matrix m, const column_vectors c, int size, direction way) {
+    vbits regroup = size < LANES ? regrouping((int)m.columns, LANES / size, way) : LANE_NUMBERS;
+    column_vectors down = c;
+    for (int64_t first = 0; first < m.rows; first += LANES, down.data += c.vector_step) {
+        int64_t left = m.rows - first;
+        bool has_slack = m.pitch == m.columns && (left - LANES) * m.columns >= LANES;
+        /* Last columns first: what a store runs on into is then always written again. */
+        for (int64_t k = size < LANES ? 0 : (m.columns - 1) & -LANES; k >= 0; k -= LANES) {
+            matrix square = {m.data + first * m.pitch + k, m.pitch, fl_min(left, LANES),
+                             fl_min(m.columns - k, LANES)};
+            column_vectors vectors = down;
+            vectors.data += k * c.column_step;
+            if (!has_slack && (square.columns < LANES || left < LANES)) {
+                move_square(square, vectors, size, regroup, true, way);
+            } else if (c.column_step == LANES) { /* constant offsets leave the registers free */
+                vectors.column_step = LANES;
+                move_square(square, vectors, size, regroup, false, way);
+            } else {
+                move_square(square, vectors, size, regroup, false, way);
+            }
         }
     }
 }
 
-FL_INLINE void move_matrix(const matrix *m, real *strips, direction way) {
-    int64_t width = m->pitch == m->classes ? m->classes : LANES;
-    if (!m->by_record)
-        move_columns(*m, strips, way);
-    else if (LANES > 2 && width <= 2)
-        move_rows_in_blocks(*m, strips, 2, way);
+FL_INLINE void move_matrix(const matrix *m, const column_vectors *c, direction way) {
+    int64_t width = m->pitch == m->columns ? m->columns : LANES;
+    if (LANES > 2 && width <= 2)
+        move_squares(*m, *c, 2, way);
     else if (LANES > 4 && width <= 4)
-        move_rows_in_blocks(*m, strips, 4, way);
+        move_squares(*m, *c, 4, way);
     else if (LANES > 8 && width <= 8)
-        move_rows_in_blocks(*m, strips, 8, way);
+        move_squares(*m, *c, 8, way);
     else
-        move_rows_in_blocks(*m, strips, LANES, way);
+        move_squares(*m, *c, LANES, way);
 }
 
-void matrix_to_strips(const matrix *from, real *strips) { move_matrix(from, strips, TO_STRIPS); }
+void rows_to_columns(const matrix *from, const column_vectors *to) {
+    move_matrix(from, to, TO_COLUMNS);
+}
 
-void strips_to_matrix(const matrix *to, const real *strips) {
-    move_matrix(to, (real *)strips, TO_MATRIX);
+void columns_to_rows(const column_vectors *from, const matrix *to) {
+    move_matrix(to, from, TO_ROWS);
 }

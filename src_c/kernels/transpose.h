@@ -1,7 +1,4 @@
-/* Between a matrix of records and classes, and strips whose lanes run across records.
- *
- * Strip s is `classes` vectors: vector k holds class k of records s LANES, s LANES + 1, ... Lanes
- * past the last record load as 0. The strips need LANES vectors of slack behind them. */
+/* Between the rows of a matrix and vectors that run down its columns. */
 #ifndef FL_KERNELS_TRANSPOSE_H
 #define FL_KERNELS_TRANSPOSE_H
 
@@ -9,15 +6,22 @@
 
 typedef struct {
     real *data;
-    int64_t pitch; /* elements from one row, or column, to the next */
-    int64_t records, classes;
-    bool by_record; /* a record's classes are adjacent; otherwise a class's records are */
+    int64_t pitch; /* elements from one row to the next */
+    int64_t rows, columns;
 } matrix;
 
-#define matrix_to_strips FL_VARIANT(fl_matrix_to_strips)
-#define strips_to_matrix FL_VARIANT(fl_strips_to_matrix)
+/* Column k's vector for rows i LANES, i LANES + 1, ... is at data + k column_step + i vector_step.
+ */
+typedef struct {
+    real *data;
+    int64_t column_step, vector_step;
+    bool is_padded; /* a column's last vector has room for all its lanes; the spare ones become 0 */
+} column_vectors;
 
-void matrix_to_strips(const matrix *from, real *strips);
-void strips_to_matrix(const matrix *to, const real *strips);
+#define rows_to_columns FL_VARIANT(fl_rows_to_columns)
+#define columns_to_rows FL_VARIANT(fl_columns_to_rows)
+
+void rows_to_columns(const matrix *from, const column_vectors *to);
+void columns_to_rows(const column_vectors *from, const matrix *to);
 
 #endif

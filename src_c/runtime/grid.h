@@ -67,28 +67,34 @@ typedef struct {
     fl_box_axis axis[FL_MAX_RANK];
 } fl_box;
 
-/* Adds a tile's axes outside those that the box has. */
+static inline void fl_box_start(fl_box *box, void *data, fl_dtype dtype) {
+    box->data = data;
+    box->dtype = dtype;
+    box->rank = 0;
+    box->elements = 1;
+}
+
+/* Outside the axes that the box has. */
+static inline void fl_box_add_axis(fl_box *box, int64_t size, int64_t stride) {
+    if (size == 1) return;
+    int last = box->rank - 1;
+    if (last >= 0 && stride == box->axis[last].size * box->axis[last].stride)
+        box->axis[last].size *= size;
+    else
+        box->axis[box->rank++] = (fl_box_axis){size, stride, box->elements};
+    box->elements *= size;
+}
+
 static inline void fl_box_extend(fl_box *box, const fl_grid *grid, const fl_tile *tile,
                                  int operand) {
     box->data += tile->offset[operand];
-    for (int i = 0; i < grid->rank; i++) {
-        int64_t size = tile->extent[i], stride = grid->axis[i].stride[operand];
-        if (size == 1) continue;
-        int last = box->rank - 1;
-        if (last >= 0 && stride == box->axis[last].size * box->axis[last].stride)
-            box->axis[last].size *= size;
-        else
-            box->axis[box->rank++] = (fl_box_axis){size, stride, box->elements};
-        box->elements *= size;
-    }
+    for (int i = 0; i < grid->rank; i++)
+        fl_box_add_axis(box, tile->extent[i], grid->axis[i].stride[operand]);
 }
 
 static inline void fl_box_init(fl_box *box, const fl_array *operands, const fl_grid *grid,
                                const fl_tile *tile, int operand) {
-    box->data = operands[operand].data;
-    box->dtype = operands[operand].dtype;
-    box->rank = 0;
-    box->elements = 1;
+    fl_box_start(box, operands[operand].data, operands[operand].dtype);
     fl_box_extend(box, grid, tile, operand);
 }
 

@@ -1,7 +1,7 @@
 /* A block of records and classes, as the passes see it, and how it gets there and back.
  *
  * A block is a few strips, each a contiguous run of reals. With lanes along classes, a strip is one
- * record. With lanes across records it is LANES records, interleaved (see transpose.h). The passes
+ * record. With lanes across records it is LANES records, with one vector per class. The passes
  * are the same for both: only spreading a record's value over a strip's lanes, and collecting the
  * lanes again, differ. */
 #ifndef FL_CATEGORICAL_BLOCK_H
@@ -17,8 +17,8 @@ typedef struct {
     int64_t pitch;
 } strips;
 
-/* The slack is for transposes, and keeps the buffers from sharing cache sets. */
-typedef real block_buffer[BUFFER_ELEMENTS + LANES * LANES + IN_REALS(320)];
+/* The padding keeps the buffers from sharing cache sets. */
+typedef real block_buffer[BUFFER_ELEMENTS + IN_REALS(1344)];
 
 typedef struct {
     FL_ALIGNED block_buffer values, rows, staging;
@@ -54,43 +54,63 @@ static inline void locate_block(block *b, const categorical_plan *plan, const fl
     b->class_weight = class_weight ? class_weight + b->class_tile.start : NULL;
 }
 
-/* Describes an operand's part of the block as `m`. That is the array itself, if it can be, and then
- * the result is true. Otherwise it is a packed copy of `box` in `buffer`, yet to be made. */
-static inline bool find_matrix(const block *b, int operand, real *buffer, fl_box *box, matrix *m) {
-    const categorical_plan *plan = b->plan;
-    bool by_record = !b->across || plan->by_record[operand];
-    if (by_record) {
-        fl_box_init(box, plan->operand, &plan->classes, &b->class_tile, operand);
-    } else {
-        fl_box_init(box, plan->operand, &plan->records, b->record_tile, operand);
-    }
-    bool runs_are_packed = fl_box_is_packed(box, REAL_DTYPE);
-    int64_t run = box->elements;
-    if (by_record) {
-        fl_box_extend(box, &plan->records, b->record_tile, operand);
-    } else {
-        fl_box_extend(box, &plan->classes, &b->class_tile, operand);
-    }
+/* An operand's part of the block, as a matrix of reals whose rows are records if `by_record`, and
+ * otherwise classes. It is the array itself if that is possible, or else a packed copy of `box`. */
+typedef struct {
+    matrix matrix;
+    bool by_record, is_direct;
+    fl_box box;
+} block_matrix;
 
-    *m = (matrix){buffer, run, b->records, b->classes, by_record};
-    if (fl_box_is_packed(box, REAL_DTYPE)) {
-        m->data = (real *)box->data;
-    } else if (runs_are_packed && box->rank == 2 && box->axis[0].size == run) {
-        m->data = (real *)box->data;
-        m->pitch = box->axis[1].stride / (int64_t)sizeof(real);
+static inline void find_matrix(const block *b, int operand, real *buffer, block_matrix *found) {
+    const categorical_plan *plan = b->plan;
+    fl_box *box = &found->box;
+    found->by_record = !b->across || plan->by_record[operand];
+    const fl_grid *grids[] = {&plan->records, &plan->classes};
+    const fl_tile *tiles[] = {b->record_tile, &b->class_tile};
+    const int inner = found->by_record, outer = !inner;
+    fl_box_init(box, plan->operand, grids[inner], tiles[inner], operand);
+    bool rows_are_packed = fl_box_is_packed(box, REAL_DTYPE);
+    int64_t columns = box->elements;
+    fl_box_extend(box, grids[outer], tiles[outer], operand);
+
+    bool has_pitch = rows_are_packed && box->rank == 2 && box->axis[0].size == columns;
+    found->is_direct = has_pitch || fl_box_is_packed(box, REAL_DTYPE);
+    found->matrix = (matrix){found->is_direct ? (real *)box->data : buffer,
+                             has_pitch ? box->axis[1].stride / (int64_t)sizeof(real) : columns,
+                             tiles[outer]->elements, columns};
+}
+
+/* Between a matrix and strips whose lanes run across records. */
+FL_INLINE void interleave(const block *b, const block_matrix *found, real *data, bool to_strips) {
+    const matrix m = found->matrix;
+    if (found->by_record) {
+        column_vectors classes = {data, LANES, b->strip_length, true};
+        if (to_strips)
+            rows_to_columns(&m, &classes);
+        else
+            columns_to_rows(&classes, &m);
+        return;
     }
-    return m->data != buffer;
+    for (int64_t k = 0; k < m.rows; k++) {
+        real *records = m.data + k * m.pitch, *vectors = data + k * LANES;
+        EACH_VECTOR(at, count, m.columns, {
+            if (to_strips)
+                v_store(vectors + at * m.rows, v_load_first(records + at, count));
+            else
+                v_store_first(records + at, v_load(vectors + at * m.rows), count);
+        });
+    }
 }
 
 static inline strips load_strips(const block *b, int operand) {
     real *own = operand == ROWS ? b->buffers->rows : b->buffers->values;
     /* With lanes along classes, the logits leave `values` to their exps. */
-    real *packed = b->across || operand == LOGITS ? b->buffers->staging : own;
-    fl_box box;
-    matrix m;
-    if (!find_matrix(b, operand, packed, &box, &m)) load_box(&box, m.data);
-    if (!b->across) return (strips){m.data, m.pitch};
-    matrix_to_strips(&m, own);
+    block_matrix found;
+    find_matrix(b, operand, b->across || operand == LOGITS ? b->buffers->staging : own, &found);
+    if (!found.is_direct) load_box(&found.box, found.matrix.data);
+    if (!b->across) return (strips){found.matrix.data, found.matrix.pitch};
+    interleave(b, &found, own, true);
     return (strips){own, b->strip_length};
 }
 
@@ -101,20 +121,19 @@ static inline strips buffered_strips(const block *b) {
 
 typedef struct {
     strips strips; /* what the passes write */
-    bool is_direct;
-    matrix matrix;
-    fl_box box;
+    block_matrix home;
 } block_output;
 
 static inline void open_output(const block *b, block_output *out) {
-    real *buffer = b->across || b->plan->buffers_exps ? b->buffers->staging : b->buffers->values;
-    out->is_direct = find_matrix(b, OUT, buffer, &out->box, &out->matrix);
-    out->strips = b->across ? buffered_strips(b) : (strips){out->matrix.data, out->matrix.pitch};
+    find_matrix(b, OUT, b->plan->buffers_exps ? b->buffers->staging : b->buffers->values,
+                &out->home);
+    out->strips =
+        b->across ? buffered_strips(b) : (strips){out->home.matrix.data, out->home.matrix.pitch};
 }
 
 static inline void close_output(const block *b, const block_output *out) {
-    if (b->across) strips_to_matrix(&out->matrix, out->strips.data);
-    if (!out->is_direct) store_box(&out->box, out->matrix.data);
+    if (b->across) interleave(b, &out->home, out->strips.data, false);
+    if (!out->home.is_direct) store_box(&out->home.box, out->home.matrix.data);
 }
 
 /* One value per record, spread over the lanes of a strip. */

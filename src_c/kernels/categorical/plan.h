@@ -77,14 +77,15 @@ static inline bool lies_by_record(const categorical_plan *plan, int operand) {
 static inline bool lanes_run_across(const categorical_plan *plan) {
     if (plan->records.elements <= LANES / 4) return false;
     if (plan->classes.elements <= FEW_CLASSES) return true;
-    return !plan->by_record[LOGITS] && plan->records.axis[0].size >= LANES / 2;
+    return !plan->by_record[LOGITS] && plan->records.axis[0].size > FEW_CLASSES;
 }
 
 static inline void cut_into_blocks(categorical_plan *plan) {
     fl_grid *records = &plan->records, *classes = &plan->classes;
     int64_t fewest_records = plan->across ? LANES : 1;
     if (!plan->by_record[LOGITS])
-        fewest_records = plan->across ? COLUMN_RUN : fl_min(records->axis[0].size, LANES);
+        fewest_records =
+            plan->across ? COLUMN_RUN : fl_min(records->axis[0].size, MAX_RECORDS_ALONG);
     int64_t most_records = plan->across ? MAX_RECORDS : MAX_RECORDS_ALONG;
     plan->buffers_exps = plan->across || (needs_exps(plan) && classes->elements < LONG_ROW);
     int64_t l1_block = plan->buffers_exps ? L1_BLOCK : 2 * L1_BLOCK;
