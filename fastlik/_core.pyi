@@ -270,3 +270,16 @@ def tensor_total_weight(
     labels: Any, class_weight: Any, classes: int, ignore_index: int
 ) -> float | None: ...
 def prefer_huge_pages(tensor: Any) -> None: ...
+def boost_cross_entropy(
+    scores: _Array,
+    y: _Array,
+    weight: _Array | None,
+    class_weight: _Array | None,
+    label_smoothing: float,
+    on_label: _Array,
+    on_every_class: _Array,
+    hessian_factor: float,
+) -> tuple[float, _Array, _Array]: ...
+def boost_gaussian(
+    scores: _Array, y: _Array, weight: _Array | None, offset: float, unit: float
+) -> tuple[float, _Array, _Array]: ...
