@@ -13,6 +13,15 @@ FL_INLINE vbits regrouping(int columns, int rows, direction way) {
     return ((LANE_NUMBERS - row * columns) * rows + row) % LANES;
 }
 
+/* Returns *p and advances it. The empty asm stops GCC from keeping each of an unrolled loop's
+ * addresses in a variable of its own, on the stack. */
+FL_INLINE real *take(real **p, int64_t step) {
+    real *taken = *p;
+    __asm__("" : "+r"(taken));
+    *p = taken + step;
+    return taken;
+}
+
 /* Moves up to LANES rows by LANES columns, by way of `size` vectors. Unless `exact`, there are
  * LANES rows, and each of their vectors may run on into later rows. */
 FL_INLINE void move_square(matrix m, column_vectors c, int size, vbits regroup, bool exact,
@@ -23,13 +32,13 @@ FL_INLINE void move_square(matrix m, column_vectors c, int size, vbits regroup, 
     if (way == TO_ROWS) {
         FL_UNROLL
         for (int k = 0; k < size; k++)
-            v[k] = k < width ? v_load_first(c.data + k * c.column_step, height) : V_ZERO;
+            v[k] = k < width ? v_load_first(take(&c.data, c.column_step), height) : V_ZERO;
         v_transpose(v, size);
     }
     FL_UNROLL
     for (int j = 0; j < size; j++) {
         int count = exact ? (int)fl_min(m.rows - j * rows, rows) * width : LANES;
-        real *at = m.data + j * rows * m.pitch;
+        real *at = take(&m.data, rows * m.pitch);
         if (way == TO_COLUMNS) {
             v[j] = count > 0 ? v_load_first(at, count) : V_ZERO;
             if (rows > 1) v[j] = v_permute(v[j], regroup);
@@ -41,7 +50,7 @@ FL_INLINE void move_square(matrix m, column_vectors c, int size, vbits regroup, 
         v_transpose(v, size);
         FL_UNROLL
         for (int k = 0; k < size; k++)
-            if (k < width) v_store_first(c.data + k * c.column_step, v[k], height);
+            if (k < width) v_store_first(take(&c.data, c.column_step), v[k], height);
     }
 }
 
@@ -57,14 +66,10 @@ FL_INLINE void move_squares(const matrix m, const column_vectors c, int size, di
                              fl_min(m.columns - k, LANES)};
             column_vectors vectors = down;
             vectors.data += k * c.column_step;
-            if (!has_slack && (square.columns < LANES || left < LANES)) {
+            if (has_slack || (square.columns == LANES && left >= LANES))
+                move_square(square, vectors, size, regroup, false, way);
+            else
                 move_square(square, vectors, size, regroup, true, way);
-            } else if (c.column_step == LANES) { /* constant offsets leave the registers free */
-                vectors.column_step = LANES;
-                move_square(square, vectors, size, regroup, false, way);
-            } else {
-                move_square(square, vectors, size, regroup, false, way);
-            }
         }
     }
 }
