@@ -14,15 +14,6 @@ cdef extern from "train/train.h" nogil:
         const int64_t *rows
         int64_t count
 
-    ctypedef struct fl_column_statistics:
-        const double *origin
-        double *sum
-        double *sum_of_squares
-        double *low
-        double *at_low
-        double *high
-        double *at_high
-
     ctypedef enum fl_activation:
         FL_RELU, FL_TANH
 
@@ -77,9 +68,7 @@ cdef extern from "train/train.h" nogil:
         void *context
         bint loss_needs_caller
 
-    void fl_add_statistics(
-        const fl_records *, int64_t columns, const double *weight, const fl_column_statistics *
-    )
+    void fl_add_statistics(const fl_records *, const double *weight, double *table, int64_t columns)
     int64_t fl_row_length(fl_dtype dtype, int64_t width)
     bint fl_needs_blas(const fl_network *, int64_t records)
     fl_train_status fl_apply_network(
@@ -157,16 +146,12 @@ cdef object select_records(ndarray x, ndarray rows, fl_records *records):
 def add_statistics(
     ndarray x not None, ndarray rows, ndarray weight, double[:, ::1] table not None
 ):
-    """Update `table`, whose rows are the fields of fl_column_statistics, from `x[rows]`."""
+    """Update `table`, the column statistics that train.h describes, from `x[rows]`."""
     cdef fl_records records
-    cdef fl_column_statistics statistics = fl_column_statistics(
-        &table[0, 0], &table[1, 0], &table[2, 0], &table[3, 0], &table[4, 0], &table[5, 0],
-        &table[6, 0],
-    )
     _owners = select_records(x, rows, &records)
     cdef const double *weight_data = <const double *>data_or_null(weight)
     with nogil:
-        fl_add_statistics(&records, table.shape[1], weight_data, &statistics)
+        fl_add_statistics(&records, weight_data, &table[0, 0], table.shape[1])
 
 
 cdef ndarray aligned_zeros(size, dtype):

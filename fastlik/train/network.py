@@ -12,7 +12,7 @@ from fastlik.train.records import BLOCK_VALUES, Array, records_per_copy
 
 # A call into C cannot be interrupted, so each does about this many multiply-adds: some tens of
 # milliseconds with AVX2 or AVX-512, and well under a second with neither.
-WORK_PER_CALL = 2 * 10**9
+WORK_PER_CALL = 4 * 10**9
 
 
 def count_weights(widths: Sequence[int]) -> int:

@@ -5,6 +5,7 @@
  * it applies the activation before the tile leaves the registers. */
 #include "kernels/dense.h"
 
+#include "kernels/optimizer.h"
 #include "simd/exp.h"
 #include "simd/shuffle.h"
 
@@ -49,6 +50,23 @@ FL_NOINLINE void finish_tanh(const fl_product *p, int64_t corner, int rows, int 
         }                                                                                          \
     }
 
+/* A column of cache lines, one for each step along k. */
+typedef struct {
+    const real *line;
+    int64_t stride;
+} strip;
+
+/* What a tile fetches for those that follow. No hardware prefetcher sees a walk down the next panel
+ * of B coming, nor down the next columns of a transposed A. */
+FL_INLINE strip strip_ahead(const fl_product *p, int64_t tile, int64_t row, int64_t column) {
+    if (tile * LINE < TILE_VECTORS * LANES)
+        return (strip){(const real *)p->b + column + TILE_VECTORS * LANES + tile * LINE,
+                       p->b_stride};
+    if (p->a_row_stride == 1)
+        return (strip){(const real *)p->a + row + TILE_ROWS + LINE - 1, p->a_column_stride};
+    return (strip){p->a, 0};
+}
+
 FL_INLINE void multiply_tile(const fl_product *p, int64_t row, int64_t column, int rows,
                              int vectors) {
     const int64_t a_row_stride = p->a_row_stride, a_column_stride = p->a_column_stride;
@@ -63,13 +81,27 @@ FL_INLINE void multiply_tile(const fl_product *p, int64_t row, int64_t column, i
     } else {
         EACH_SUM((void)at, sums[i][j] = V_ZERO);
     }
-    for (int64_t left = p->k; left > 0; left--, a += a_column_stride, b += b_stride) {
-        EACH_SUM((void)at, sums[i][j] += a[i * a_row_stride] * v_load(b + j * LANES));
+    const bool is_full = rows == TILE_ROWS && vectors == TILE_VECTORS;
+    strip ahead = strip_ahead(p, row / TILE_ROWS, row, column);
+    /* An update's memory is fetched a row at a time, between stretches of the sum. */
+    const bool fetches = is_full && p->finish == FL_FINISH_UPDATE;
+    const int64_t stretch = fetches ? p->k / rows + 1 : p->k;
+    for (int64_t left = p->k, fetched = row; left > 0; left -= stretch) {
+        if (fetches) prefetch_for_update(p->update, fetched++, column, vectors);
+        for (int64_t steps = left < stretch ? left : stretch; steps > 0; steps--) {
+            if (is_full) __builtin_prefetch(ahead.line);
+            EACH_SUM((void)at, sums[i][j] += a[i * a_row_stride] * v_load(b + j * LANES));
+            a += a_column_stride, b += b_stride, ahead.line += ahead.stride;
+        }
     }
     if (p->finish == FL_FINISH_RELU) {
         EACH_SUM(v_store(c + at, v_max(V_ZERO, sums[i][j])));
     } else if (p->finish == FL_FINISH_RELU_SLOPE) {
         EACH_SUM(v_store(c + at, v_keep(v_nonzero(v_load(activations + at)), sums[i][j])));
+    } else if (p->finish == FL_FINISH_UPDATE) {
+        FL_ALIGNED real gradient[TILE_ROWS * TILE_VECTORS * LANES];
+        EACH_SUM((void)at, v_store(gradient + (i * vectors + j) * LANES, sums[i][j]));
+        update_tile(p->update, gradient, row, column, rows, vectors);
     } else {
         EACH_SUM(v_store(c + at, sums[i][j]));
         if (p->finish != FL_FINISH_AS_IS) finish_tanh(p, corner, rows, vectors);
@@ -98,6 +130,8 @@ static void multiply_panels(const fl_product *p) {
     if (column < p->n) multiply_panel(p, column, 1);
 }
 
+/* Subnormal results are flushed: a dead unit's moments would decay into them, and slow late epochs.
+ */
 static void multiply(const fl_product *product) {
     unsigned mode = begin_flush_to_zero();
     fl_product part = *product;

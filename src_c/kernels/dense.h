@@ -2,8 +2,22 @@
 #ifndef FL_KERNELS_DENSE_H
 #define FL_KERNELS_DENSE_H
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "train/train.h"
+
+#define FL_MOMENTUM 0.9
+#define FL_SQUARES_MOMENTUM 0.999
+
+/* An optimiser's step on a block of parameters. With g the gradient times `gradient_scale`, and w
+ * first multiplied by `shrinkage`:
+ *   FL_SGD    m = 0.9 m + g;                                 w -= rate m
+ *   FL_ADAM   m = 0.9 m + 0.1 g;  v = 0.999 v + 0.001 g^2;   w -= rate m / (sqrt(v) + epsilon) */
+typedef struct {
+    fl_optimizer optimizer;
+    double gradient_scale, shrinkage, rate, epsilon;
+    void *parameters, *first_moments, *second_moments; /* all valid, whether used or not */
+    int64_t stride;
+    int64_t weight_rows; /* any row after these holds biases, which do not shrink */
+} fl_update;
 
 /* What becomes of each element x of a product. The slopes multiply x by the activation function's
  * derivative, found from the value that the function gave. */
@@ -13,6 +27,7 @@ typedef enum {
     FL_FINISH_TANH,
     FL_FINISH_RELU_SLOPE,
     FL_FINISH_TANH_SLOPE,
+    FL_FINISH_UPDATE, /* x is a gradient, to be spent and not stored; C is only scratch */
 } fl_finish;
 
 /* C = finish(A B), for A of m x k and B of k x n. Strides count elements. A may have any, so it may
@@ -25,6 +40,7 @@ typedef struct {
     bool adds_to_c; /* C = finish(C + A B) */
     fl_finish finish;
     const void *activations; /* for the slopes; laid out as C is */
+    const fl_update *update;
 } fl_product;
 
 typedef struct {

@@ -1,6 +1,5 @@
 /* Every value is widened to float64 before it is centred. Equal values thus give equal bits in any
- * type, and a column of timestamps keeps its digits in a float32 network. The loops are plain C,
- * which the compiler vectorises. */
+ * type, and a column of timestamps keeps its digits in a float32 network. */
 #include "kernels/features.h"
 
 #include "simd/simd.h"
@@ -52,55 +51,98 @@ FL_INLINE void prefetch(const fl_records *records, int64_t index, int64_t column
     for (int64_t at = 0; at < count * step; at += 64) __builtin_prefetch(from + at);
 }
 
+typedef real vinput __attribute__((vector_size(DOUBLE_LANES * sizeof(real))));
+typedef real_bits vcheck __attribute__((vector_size(sizeof(vinput))));
+
+/* Sets bits of `check` if an input is not finite, for x - x is then not 0. Rows are often short, so
+ * the last vector overlaps the one before, in place of a scalar tail. */
+FL_INLINE void scale_values(const void *values, bool are_float32, int64_t count,
+                            const double *centre, const double *scale, real *inputs,
+                            vcheck *check) {
+    const float *floats = values;
+    const double *doubles = values;
+    if (count < DOUBLE_LANES) {
+        real_bits is_bad = 0;
+        for (int64_t i = 0; i < count; i++) {
+            inputs[i] = (real)(((are_float32 ? floats[i] : doubles[i]) - centre[i]) * scale[i]);
+            is_bad |= inputs[i] - inputs[i] != 0;
+        }
+        *check |= is_bad;
+        return;
+    }
+    for (int64_t next = 0; next < count; next += DOUBLE_LANES) {
+        const int64_t at = next < count - DOUBLE_LANES ? next : count - DOUBLE_LANES;
+        vdouble x, centres, scales;
+        for (int i = 0; i < DOUBLE_LANES; i++)
+            x[i] = are_float32 ? floats[at + i] : doubles[at + i];
+        memcpy(&centres, centre + at, sizeof centres);
+        memcpy(&scales, scale + at, sizeof scales);
+        const vinput input = __builtin_convertvector((x - centres) * scales, vinput);
+        memcpy(inputs + at, &input, sizeof input);
+        *check |= (vcheck)(input - input);
+    }
+}
+
 static bool load(const fl_network *network, const fl_records *records, int64_t first, int64_t count,
                  void *inputs, int64_t stride) {
+    const fl_records from = *records; /* so that no store can be thought to change it */
     const int64_t width = network->widths[0];
-    const int64_t ahead = 1 + PREFETCH_BYTES / (64 + width * fl_itemsize(records->dtype));
+    const int64_t ahead = 1 + PREFETCH_BYTES / (64 + width * fl_itemsize(from.dtype));
+    const bool is_float32 = from.dtype == FL_FLOAT32 && from.column_stride == sizeof(float);
     FL_ALIGNED double buffer[CHUNK];
-    int any_bad = 0;
+    vcheck check = {0};
     for (int64_t row = 0; row < count; row++) {
         for (int64_t column = 0; column < width; column += CHUNK) {
             const int64_t length = width - column < CHUNK ? width - column : CHUNK;
-            prefetch(records, first + row + ahead, column, length);
-            const double *x = widen(records, first + row, column, length, buffer);
             const double *centre = network->centre + column, *scale = network->scale + column;
-            real *restrict input = (real *)inputs + row * stride + column;
-            for (int64_t i = 0; i < length; i++) {
-                input[i] = (real)((x[i] - centre[i]) * scale[i]);
-                any_bad |= !(BY_PRECISION(fabsf, fabs)(input[i]) <= REAL_MAX);
-            }
+            real *input = (real *)inputs + row * stride + column;
+            prefetch(&from, first + row + ahead, column, length);
+            if (is_float32)
+                scale_values((const float *)record_at(&from, first + row) + column, true, length,
+                             centre, scale, input, &check);
+            else
+                scale_values(widen(records, first + row, column, length, buffer), false, length,
+                             centre, scale, input, &check);
         }
     }
-    return !any_bad;
+    real_bits any = 0;
+    for (int i = 0; i < DOUBLE_LANES; i++) any |= check[i];
+    return any == 0;
 }
 
-static void add_record(const double *restrict x, int64_t count, double weight,
-                       const double *restrict origin, double *restrict sum,
-                       double *restrict sum_of_squares, double *restrict low,
-                       double *restrict at_low, double *restrict high, double *restrict at_high) {
+/* A thread's own copy of its columns' statistics, since neighbours' would share cache lines. */
+typedef double statistics_chunk[FL_STATISTICS][CHUNK + 8];
+
+FL_INLINE void add_record(const double *restrict x, int64_t count, double weight,
+                          statistics_chunk s) {
     for (int64_t i = 0; i < count; i++) {
-        const double offset = x[i] - origin[i];
-        sum[i] += weight * offset;
-        sum_of_squares[i] += weight * offset * offset;
-        const double lowest = low[i], highest = high[i], on_low = at_low[i], on_high = at_high[i];
-        at_low[i] = (x[i] < lowest ? 0 : on_low) + (x[i] <= lowest ? weight : 0);
-        at_high[i] = (x[i] > highest ? 0 : on_high) + (x[i] >= highest ? weight : 0);
-        low[i] = x[i] < lowest ? x[i] : lowest;
-        high[i] = x[i] > highest ? x[i] : highest;
+        const double offset = x[i] - s[FL_ORIGIN][i];
+        s[FL_SUM][i] += weight * offset;
+        s[FL_SUM_OF_SQUARES][i] += weight * offset * offset;
+        const double low = s[FL_LOW][i], at_low = s[FL_AT_LOW][i];
+        const double high = s[FL_HIGH][i], at_high = s[FL_AT_HIGH][i];
+        s[FL_AT_LOW][i] = (x[i] < low ? 0 : at_low) + (x[i] <= low ? weight : 0);
+        s[FL_AT_HIGH][i] = (x[i] > high ? 0 : at_high) + (x[i] >= high ? weight : 0);
+        s[FL_LOW][i] = x[i] < low ? x[i] : low;
+        s[FL_HIGH][i] = x[i] > high ? x[i] : high;
     }
 }
 
 static void add_statistics(const fl_records *records, int64_t begin, int64_t end,
-                           const double *weight, const fl_column_statistics *s) {
+                           const double *weight, double *table, int64_t columns) {
     FL_ALIGNED double buffer[CHUNK];
+    FL_ALIGNED statistics_chunk chunk;
     for (int64_t at = begin; at < end; at += CHUNK) {
         const int64_t length = end - at < CHUNK ? end - at : CHUNK;
+        for (int i = 0; i < FL_STATISTICS; i++)
+            memcpy(chunk[i], table + i * columns + at, length * sizeof(double));
         for (int64_t row = 0; row < records->count; row++) {
             prefetch(records, row + 4, at, length);
             add_record(widen(records, row, at, length, buffer), length, weight ? weight[row] : 1,
-                       s->origin + at, s->sum + at, s->sum_of_squares + at, s->low + at,
-                       s->at_low + at, s->high + at, s->at_high + at);
+                       chunk);
         }
+        for (int i = 0; i < FL_STATISTICS; i++)
+            memcpy(table + i * columns + at, chunk[i], length * sizeof(double));
     }
 }
 

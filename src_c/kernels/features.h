@@ -11,7 +11,7 @@ typedef struct {
                  void *inputs, int64_t stride);
     /* Columns `begin` to `end`. The same in both float types: the statistics are float64. */
     void (*add_statistics)(const fl_records *records, int64_t begin, int64_t end,
-                           const double *weight, const fl_column_statistics *statistics);
+                           const double *weight, double *table, int64_t columns);
 } fl_feature_kernels;
 
 #endif

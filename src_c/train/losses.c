@@ -1,10 +1,10 @@
 /* The built-in likelihoods: each describes a block of outputs to the public loss kernel. */
 #include <stddef.h>
 
-#include "kernels/optimizer.h"
+#include "kernels/heteroscedastic.h"
 #include "runtime/dispatch.h"
 
-FL_DEFINE_DISPATCH(fl_optimizer_kernels, optimizer_kernels)
+FL_DEFINE_DISPATCH(fl_heteroscedastic_kernels, heteroscedastic_kernels)
 
 /* The targets have been checked, so a kernel can fail only for lack of memory. */
 static fl_train_status translate(fl_status status) {
@@ -70,7 +70,7 @@ fl_train_status fl_half_squared_error(void *context, const fl_outputs *o) {
 
 fl_train_status fl_heteroscedastic_loss(void *context, const fl_outputs *o) {
     const fl_targets *targets = context;
-    const fl_optimizer_kernels *kernels = optimizer_kernels(o->dtype);
+    const fl_heteroscedastic_kernels *kernels = heteroscedastic_kernels(o->dtype);
     kernels->raise_sigmas_to_floor(o);
     fl_train_status status = gaussian_loss(targets, o, true);
     if (targets->scales_by_sigma) kernels->scale_gradient_by_sigma(o);

@@ -64,7 +64,8 @@ fl_train_status fl_apply_network(const fl_network *network, const fl_records *re
                                  const fl_results *results, int threads) {
     if (records->count == 0) return FL_TRAIN_OK;
     const int workers = fl_row_threads(network, records->count, threads);
-    const int64_t block = fl_min(fl_block_rows(network), fl_divide_up(records->count, workers));
+    const int64_t block =
+        fl_divide_up(records->count, fl_count_blocks(network, records->count, workers));
     const int64_t rows = block * workers;
     fl_workspace *work =
         fl_new_workspace(network, rows, results->output ? FL_NO_GRADIENT : FL_GRADIENT_OF_INPUTS);

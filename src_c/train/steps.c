@@ -1,22 +1,20 @@
 /* Training steps, each two parallel loops.
  *
  * In the first, threads take records: forward through every layer, the loss, and back. In the
- * second they take blocks of weights: a block's gradient is summed over the whole batch into a
- * small buffer and spent by the optimiser at once. So there are no per-thread gradients to add up,
- * and the whole gradient is never stored. */
+ * second they take blocks of weights: a block's gradient is summed over the whole batch, and each
+ * tile of it is spent by the optimiser at once. So there are no per-thread gradients to add up, and
+ * the gradient is never stored. */
 #include <math.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 
-#include "kernels/optimizer.h"
-#include "runtime/dispatch.h"
 #include "runtime/parallel.h"
 #include "runtime/scratch.h"
 #include "train/workspace.h"
 
-FL_DEFINE_DISPATCH(fl_optimizer_kernels, optimizer_kernels)
-
-#define BLOCK_ROWS 96 /* a whole number of register tiles, and of vectors */
+#define MIN_BLOCK_ROWS 48 /* a whole number of register tiles, and of vectors */
+#define MAX_BLOCK_ROWS 192
+#define BLOCKS_PER_THREAD 16
 #define BLOCK_ROW_BYTES 256
 #define ADAM_EPSILON 1e-8
 #define UPDATE_COST 20 /* the optimiser's pass, in forward passes of one record */
@@ -29,18 +27,17 @@ typedef struct {
 struct fl_trainer {
     fl_training_options options;
     fl_workspace *work;
-    const fl_optimizer_kernels *kernels;
     double momentum_power, squares_momentum_power; /* to the number of steps taken */
-    int64_t block_count;
+    int64_t block_rows, block_count;
     weight_block blocks[];
 };
 
 static int64_t block_columns(const fl_workspace *work) { return BLOCK_ROW_BYTES / work->itemsize; }
 
-static int64_t list_blocks(const fl_workspace *work, weight_block *blocks) {
+static int64_t list_blocks(const fl_workspace *work, int64_t rows, weight_block *blocks) {
     int64_t count = 0;
     for (const fl_layer *layer = work->layers; layer <= work->last; layer++)
-        for (int64_t row = 0; row <= layer->inputs; row += BLOCK_ROWS)
+        for (int64_t row = 0; row <= layer->inputs; row += rows)
             for (int64_t column = 0; column < layer->outputs;
                  column += block_columns(work), count++)
                 if (blocks) blocks[count] = (weight_block){layer, row, column};
@@ -51,14 +48,19 @@ fl_trainer *fl_new_trainer(const fl_network *network, const fl_training_options 
     fl_workspace *work = fl_new_workspace(network, options->batch_size, FL_GRADIENT_OF_WEIGHTS);
     if (!work) return NULL;
     work->uses_blas = fl_needs_blas(network, options->batch_size);
-    const int64_t block_count = list_blocks(work, NULL);
+    /* Tall blocks read the outputs' gradient fewer times, and short ones share out more evenly. */
+    int64_t rows = MAX_BLOCK_ROWS;
+    while (rows > MIN_BLOCK_ROWS &&
+           list_blocks(work, rows, NULL) < BLOCKS_PER_THREAD * options->threads)
+        rows /= 2;
+    const int64_t block_count = list_blocks(work, rows, NULL);
     fl_trainer *trainer = malloc(sizeof(fl_trainer) + block_count * sizeof(weight_block));
     if (!trainer) {
         free(work);
         return NULL;
     }
-    *trainer = (fl_trainer){*options, work, optimizer_kernels(network->dtype), 1, 1, block_count};
-    list_blocks(work, trainer->blocks);
+    *trainer = (fl_trainer){*options, work, 1, 1, rows, block_count};
+    list_blocks(work, rows, trainer->blocks);
     return trainer;
 }
 
@@ -77,7 +79,7 @@ typedef struct {
     int64_t first, count; /* among the run's records */
     int64_t parts;
     int column_threads, stages;
-    fl_step step;
+    fl_update update;
     _Atomic fl_train_status status;
 } batch;
 
@@ -126,10 +128,19 @@ static void update_block(void *context, int64_t index) {
     const fl_workspace *work = trainer->work;
     const fl_layer *layer = trainer->blocks[index].layer;
     const int64_t row = trainer->blocks[index].row, column = trainer->blocks[index].column;
-    const int64_t rows = fl_min(BLOCK_ROWS, layer->inputs + 1 - row);
+    const int64_t rows = fl_min(trainer->block_rows, layer->inputs + 1 - row);
     const int64_t columns =
         fl_round_up(fl_min(block_columns(work), layer->outputs - column), work->dense->lanes);
 
+    fl_update update = b->update;
+    update.parameters = fl_element(work, layer->weights, layer->output_stride, row, column);
+    const int64_t offset = (char *)update.parameters - (char *)work->network.parameters;
+    update.first_moments = (char *)trainer->options.first_moments + offset;
+    update.second_moments = update.optimizer == FL_ADAM
+                                ? (char *)trainer->options.second_moments + offset
+                                : update.first_moments;
+    update.stride = layer->output_stride;
+    update.weight_rows = fl_min(rows, layer->inputs - row);
     const fl_product gradient = {
         .m = rows,
         .n = columns,
@@ -141,37 +152,24 @@ static void update_block(void *context, int64_t index) {
         .a_column_stride = layer->input_stride,
         .b_stride = layer->output_stride,
         .c_stride = columns,
+        .finish = FL_FINISH_UPDATE,
+        .update = &update,
     };
     fl_multiply(work, gradient, 1);
-
-    char *parameters = fl_element(work, layer->weights, layer->output_stride, row, column);
-    const int64_t offset = parameters - (char *)work->network.parameters;
-    char *second_moments = trainer->options.second_moments;
-    const fl_parameter_block block = {
-        .rows = rows,
-        .columns = columns,
-        .stride = layer->output_stride,
-        .weight_rows = fl_min(rows, layer->inputs - row),
-        .parameters = parameters,
-        .first_moments = (char *)trainer->options.first_moments + offset,
-        .second_moments = second_moments ? second_moments + offset : NULL,
-        .gradient = gradient.c,
-    };
-    trainer->kernels->update(&b->step, &block);
     if (layer->transposed)
         work->dense->transpose(
-            parameters, layer->output_stride,
+            update.parameters, layer->output_stride,
             fl_element(work, layer->transposed, layer->input_stride, column, row),
-            layer->input_stride, block.weight_rows, columns);
+            layer->input_stride, update.weight_rows, columns);
 }
 
-static fl_step next_step(fl_trainer *trainer, double learning_rate) {
+static fl_update next_step(fl_trainer *trainer, double learning_rate) {
     const fl_training_options *options = &trainer->options;
     /* A short batch is divided by the full size too, so that every record counts the same. */
-    fl_step step = {.optimizer = options->optimizer,
-                    .gradient_scale = 1.0 / (double)options->batch_size,
-                    .shrinkage = fmax(0, 1 - learning_rate * options->weight_decay),
-                    .rate = learning_rate};
+    fl_update step = {.optimizer = options->optimizer,
+                      .gradient_scale = 1.0 / (double)options->batch_size,
+                      .shrinkage = fmax(0, 1 - learning_rate * options->weight_decay),
+                      .rate = learning_rate};
     if (options->optimizer != FL_ADAM) return step;
     /* The moments start at 0. Correcting for that is folded into the rate and epsilon. */
     if (trainer->squares_momentum_power > 1e-20) {
@@ -192,8 +190,7 @@ fl_train_status fl_train(fl_trainer *trainer, const fl_run *run) {
     /* Tiny networks stay in one piece, which saves calls to the loss. */
     const bool is_tiny = trainer->work->nanoseconds_per_record * (double)batch_size < 5000;
     const int row_threads = is_tiny ? 1 : fl_row_threads(network, batch_size, threads);
-    const int64_t parts =
-        row_threads * fl_divide_up(batch_size, row_threads * fl_block_rows(network));
+    const int64_t parts = fl_count_blocks(network, batch_size, row_threads);
 
     const double *learning_rate = run->learning_rates;
     for (int64_t first = 0; first < total; first += batch_size) {
@@ -211,7 +208,7 @@ fl_train_status fl_train(fl_trainer *trainer, const fl_run *run) {
             run_stages(&b, FORWARD | LOSS | BACKWARD);
         }
         if (b.status != FL_TRAIN_OK) return b.status;
-        b.step = next_step(trainer, *learning_rate++);
+        b.update = next_step(trainer, *learning_rate++);
         spread(&b, trainer->block_count, (double)(b.count + UPDATE_COST), update_block);
     }
     return FL_TRAIN_OK;

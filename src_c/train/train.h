@@ -15,16 +15,22 @@ typedef struct {
     int64_t count;
 } fl_records;
 
-/* Running weighted statistics, each an array with one entry per column. The sums are of
- * x - origin. `at_low` and `at_high` are the total weights of the records at each extreme. */
-typedef struct {
-    const double *origin;
-    double *sum, *sum_of_squares, *low, *at_low, *high, *at_high;
-} fl_column_statistics;
+/* The rows of a table of running, weighted column statistics. The sums are of x - origin. AT_LOW
+ * and AT_HIGH are the total weights of the records at each extreme. */
+enum {
+    FL_ORIGIN,
+    FL_SUM,
+    FL_SUM_OF_SQUARES,
+    FL_LOW,
+    FL_AT_LOW,
+    FL_HIGH,
+    FL_AT_HIGH,
+    FL_STATISTICS
+};
 
 /* `weight` is optional, and has one entry per record. */
-void fl_add_statistics(const fl_records *records, int64_t columns, const double *weight,
-                       const fl_column_statistics *statistics);
+void fl_add_statistics(const fl_records *records, const double *weight, double *table,
+                       int64_t columns);
 
 /* ---- The network ---- */
 

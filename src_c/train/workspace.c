@@ -13,8 +13,8 @@ FL_DEFINE_DISPATCH(fl_feature_kernels, feature_kernels)
 #define LINE_BYTES 64
 #define PANEL_BYTES 256         /* the widest register tile */
 #define ROW_GROUP 24            /* a whole number of tiles of any height */
-#define BLOCK_BYTES (400 << 10) /* of one layer's input, which is read once for each panel */
-#define MAX_BLOCK_ROWS 192
+#define BLOCK_BYTES (900 << 10) /* of one layer's input, which is read once for each panel */
+#define MAX_BLOCK_ROWS 264
 #define CACHED_WEIGHT_BYTES (256 << 10)
 #define NANOSECONDS_PER_FMA 0.13 /* of a whole vector */
 #define BLAS_MIN_SIDE 32
@@ -40,12 +40,12 @@ bool fl_needs_blas(const fl_network *network, int64_t records) {
            (double)records * (double)count_weights(network) >= BLAS_MIN_WORK;
 }
 
-int64_t fl_block_rows(const fl_network *network) {
+int64_t fl_count_blocks(const fl_network *network, int64_t rows, int threads) {
     int64_t widest = 1;
     for (int i = 0; i < network->depth; i++)
         if (network->widths[i] > widest) widest = network->widths[i];
     int64_t groups = fl_divide_up(BLOCK_BYTES, ROW_GROUP * widest * fl_itemsize(network->dtype));
-    return fl_min(ROW_GROUP * (groups + 1), MAX_BLOCK_ROWS);
+    return threads * fl_divide_up(rows, threads * fl_min(ROW_GROUP * (groups + 1), MAX_BLOCK_ROWS));
 }
 
 /* Each thread that takes rows reads all the weights. If those are many and the rows are few, it is

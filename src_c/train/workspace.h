@@ -39,8 +39,9 @@ typedef struct {
     int threads;
 } fl_rows;
 
-/* The most rows that should pass through the layers together, to stay in cache. */
-int64_t fl_block_rows(const fl_network *network);
+/* Into how many even blocks to cut so many rows: as many for each thread, and each small enough to
+ * stay in cache on its way through the layers. */
+int64_t fl_count_blocks(const fl_network *network, int64_t rows, int threads);
 /* Among how many threads so many rows are worth dividing. */
 int fl_row_threads(const fl_network *network, int64_t rows, int threads);
 
