@@ -1,0 +1,145 @@
+"""The trainer's speed beside JAX, PyTorch and scikit-learn, and its memory.
+
+python -m bench.trainer [fit] [predict] [epochs] [memory]
+"""
+
+import argparse
+import time
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+import fastlik as fl
+from bench import timing
+from bench.trainer_peers import PEERS, installed
+
+
+class Case(NamedTuple):
+    widths: tuple[int, ...]
+    batch_size: int
+    records: int
+    epochs: int
+    over_jax: float  # the targets
+    over_others: float | None
+
+    @property
+    def name(self) -> str:
+        return "-".join(map(str, self.widths))
+
+    def data(self, records: int) -> tuple[np.ndarray, np.ndarray]:
+        """Labels that a network can learn: the largest of some linear functions."""
+        rng = np.random.default_rng(0)
+        x = rng.standard_normal((records, self.widths[0]), np.float32)
+        return x, (x @ rng.standard_normal((self.widths[0], self.widths[-1]), np.float32)).argmax(1)
+
+
+CASES = [
+    Case((8, 50, 2), 32, 8192, 5, 2, 3),
+    Case((54, 128, 128, 7), 256, 25_600, 3, 2, 3),
+    Case((784, 256, 10), 128, 12_800, 3, 1.5, 3),
+    Case((784, 1024, 1024, 10), 512, 5120, 2, 1.2, None),
+]
+
+
+def cells(seconds: dict[str, float], per: int = 1) -> list[str]:
+    """Our time, then each peer's with its ratio to ours."""
+    ours = seconds["fastlik"]
+    return [
+        timing.format_seconds(ours / per),
+        *(
+            f"{timing.format_seconds(seconds[peer] / per)} ({seconds[peer] / ours:.1f}x)"
+            if peer in seconds
+            else "absent"
+            for peer in PEERS
+        ),
+    ]
+
+
+def fit() -> None:
+    """A whole `fit`, set-up included and compilation not, divided by its steps."""
+    rows, verdicts = [], []
+    for case in CASES:
+        x, y = case.data(case.records)
+        models = {name: kind(case.widths, case.batch_size) for name, kind in installed().items()}
+        for name, model in models.items():
+            model.fit(x, y, case.epochs)
+            accuracy = np.mean(model.predict_proba(x).argmax(1) == y)
+            assert accuracy > 0.7, f"{name} learned only {accuracy:.0%} of {case.name}"
+        calls = {name: partial(model.fit, x, y, case.epochs) for name, model in models.items()}
+        seconds = timing.race(calls, warm_up=False)
+        steps = case.epochs * case.records // case.batch_size
+        rows.append([case.name, case.batch_size, steps, *cells(seconds, steps)])
+        for peer in list(seconds)[1:]:
+            ratio = seconds[peer] / seconds["fastlik"]
+            if target := case.over_jax if peer == "JAX" else case.over_others:
+                label = f"{case.name} at {target}x {peer}"
+                verdicts.append(timing.verdict(label, f"{ratio:.2f}x", ratio >= target))
+    print(timing.markdown_table(["Network", "Batch", "Steps", "fastlik", *PEERS], rows))
+    print("", *verdicts, sep="\n")
+
+
+def predict() -> None:
+    """`predict_proba`, from a NumPy array to a NumPy array."""
+    rows, ratios = [], []
+    for case in CASES:
+        x, y = case.data(10_000)
+        models = {name: kind(case.widths, case.batch_size) for name, kind in installed().items()}
+        for model in models.values():
+            model.fit(x[:1024], y[:1024], 1)
+        for count in (1, len(x)):
+            seconds = timing.race(
+                {name: partial(model.predict_proba, x[:count]) for name, model in models.items()}
+            )
+            rows.append([case.name, f"{count:,}", *cells(seconds)])
+            ratios += [seconds[peer] / seconds["fastlik"] for peer in list(seconds)[1:]]
+    print(timing.markdown_table(["Network", "Records", "fastlik", *PEERS], rows), end="\n\n")
+    print(timing.verdict("faster than every peer", f"{min(ratios):.2f}x at least", min(ratios) > 1))
+
+
+def epochs() -> None:
+    """Late epochs against early ones, with units that die and leave their moments to decay."""
+    case = CASES[2]
+    x, y = case.data(case.records)
+    x = np.maximum(x - 1, 0)
+    model = fl.MLP(fl.Categorical(), hidden=case.widths[1:-1])
+
+    def seconds(epochs: int) -> float:
+        start = time.perf_counter()
+        model.fit(x, y, epochs=epochs, batch_size=case.batch_size, validation=None, progress=False)
+        return time.perf_counter() - start
+
+    times = {count: min(seconds(count) for _ in range(3)) for count in (1, 6, 45, 55)}
+    early, late = (times[6] - times[1]) / 5, (times[55] - times[45]) / 10
+    measured = f"{timing.format_seconds(late)} against {timing.format_seconds(early)}"
+    print(timing.verdict("epoch 50 is as fast as epoch 2", measured, late < 1.1 * early))
+
+
+def memory() -> None:
+    """Peak memory on uint8 images, beyond the images themselves."""
+    rng = np.random.default_rng(0)
+    x = rng.integers(0, 256, (400_000, 28, 28), np.uint8)
+    y = rng.integers(0, 10, len(x))
+    model = fl.MLP(fl.Categorical(), hidden=(256,)).fit(x[:1000], y[:1000], epochs=1)
+    rows = []
+    for name, call in (("fit", partial(model.fit, epochs=1)), ("evaluate", model.evaluate)):
+        few, many = (timing.peak_memory(partial(call, x[:n], y[:n])) for n in (40_000, len(x)))
+        per_record = (many - few) / (len(x) - 40_000)
+        rows.append(
+            [name, f"{few / 1e6:.1f} MB", f"{many / 1e6:.1f} MB", f"{per_record:.0f} bytes"]
+        )
+    print(timing.markdown_table(["", "40,000 images", "400,000 images", "Per record"], rows))
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (fit, predict, epochs, memory)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; all by default")
+    for name in parser.parse_args().parts or parts:
+        print(f"\n## {parts[name].__doc__}\n")
+        parts[name]()
+    print(f"\n{timing.describe_machine()}")
+
+
+if __name__ == "__main__":
+    main()
