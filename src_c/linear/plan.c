@@ -1,20 +1,27 @@
 #include "linear/plan.h"
 
+#include <math.h>
+
 #include "runtime/dispatch.h"
 
 #define SCRATCH_BYTES 112000000 /* with BLAS's buffers and the kernels', under 128 MB */
 #define STRIPE_SUMS_BYTES (SCRATCH_BYTES / 3)
 #define PART_CLASSES 256  /* with fewer, summing the parts' d_hidden rivals the products */
 #define STRIPE_ROWS 128   /* with fewer, summing the stripes' d_weight does */
-#define PANEL_ROWS 512    /* each panel reads the whole weight again */
 #define LEAST_TASK 2000.0 /* nanoseconds of one product */
+#define PANEL_ROWS 512    /* each panel reads the whole weight again */
 #define CACHED_PANEL_BYTES (256 << 10)
 
-FL_DEFINE_DISPATCH(fl_linear_table, fl_linear)
+/* BLAS repacks its operands, which a thin product never repays. OpenBLAS has kernels that read them
+ * in place, for up to SMALL_PRODUCT multiplications, so thin problems are cut into tiles that
+ * small. Those kernels are slow unless one operand runs along the output's rows or columns, which
+ * `hidden weight'` lacks until `hidden` is transposed. */
+#define SMALL_PRODUCT 1000000
+#define THIN_ROWS 64         /* four vectors */
+#define THIN_CLASSES 112     /* a narrower tile does worse than repacking */
+#define TRANSPOSE_CLASSES 48 /* with fewer, transposing costs more than it saves */
 
-static int64_t clamp(int64_t value, int64_t least, int64_t most) {
-    return fl_max(least, fl_min(value, most));
-}
+FL_DEFINE_DISPATCH(fl_linear_table, fl_linear)
 
 /* A power of two divides evenly among the usual numbers of threads. */
 static int64_t task_count(int64_t size, int64_t share) {
@@ -24,33 +31,48 @@ static int64_t task_count(int64_t size, int64_t share) {
     return count;
 }
 
-static void cut(linear_plan *plan) {
-    const fl_linear_problem *problem = plan->problem;
-    const int64_t size = fl_itemsize(problem->loss.batch.computing_type), line = 64 / size;
-    const int64_t classes = plan->classes, features = plan->features;
+static void choose_tasks(linear_plan *plan, int64_t size) {
     const int64_t records = plan->records.elements;
-
-    int64_t sum_bytes = classes * size * (1 + (problem->d_weight.data ? features : 0));
-    plan->parts = task_count(classes, PART_CLASSES);
+    const int64_t weight_columns = plan->problem->d_weight.data ? plan->features : 0;
+    const double sum_bytes = (double)plan->classes * (double)((1 + weight_columns) * size);
+    const double most_stripes =
+        fmin(STRIPE_SUMS_BYTES / sum_bytes, product_nanoseconds(plan, records) / LEAST_TASK);
+    plan->parts = task_count(plan->classes, PART_CLASSES);
     plan->stripes = task_count(records, STRIPE_ROWS);
-    while (plan->stripes > 1 && (plan->stripes * sum_bytes > STRIPE_SUMS_BYTES ||
-                                 product_nanoseconds(plan, records) < plan->stripes * LEAST_TASK))
-        plan->stripes /= 2;
-    if (plan->stripes > plan->parts || (plan->stripes == plan->parts && records > classes))
+    while (plan->stripes > 1 && (double)plan->stripes > most_stripes) plan->stripes /= 2;
+    if (plan->stripes > plan->parts || (plan->stripes == plan->parts && records > plan->classes))
         plan->parts = 1;
     else
         plan->stripes = 1;
+}
 
+static void choose_panels(linear_plan *plan, int64_t size) {
+    const int64_t classes = plan->classes, features = plan->features, line = 64 / size;
+    const int64_t stripe_rows = fl_max(1, fl_ceil_div(plan->records.elements, plan->stripes));
+    const int64_t small_tile = SMALL_PRODUCT / fl_max(1, features); /* rows x classes */
+    const bool is_thin =
+        fl_min(stripe_rows, THIN_ROWS) * fl_min(classes, THIN_CLASSES) <= small_tile;
+    plan->transposes_hidden = is_thin && classes >= TRANSPOSE_CLASSES && stripe_rows > 1;
+    plan->row_copies =
+        1 + plan->transposes_hidden + (plan->problem->d_hidden.data ? plan->parts : 0);
     /* An odd number of cache lines keeps a column's elements in different cache sets. */
     plan->logits_step = classes < 4 * line ? classes : (fl_ceil_div(classes, line) | 1) * line;
-    int64_t d_hidden_sums = problem->d_hidden.data ? plan->parts : 0;
-    int64_t row_bytes = (plan->logits_step + features * (1 + d_hidden_sums)) * size + 64;
-    int64_t room = plan->stripes > 1 ? (SCRATCH_BYTES - STRIPE_SUMS_BYTES) / plan->stripes
-                                     : SCRATCH_BYTES - classes * size;
-    int64_t rows = fl_max(CACHED_PANEL_BYTES * plan->parts / row_bytes, PANEL_ROWS);
-    rows = clamp(room / row_bytes, 1, rows);
-    int64_t stripe_rows = fl_max(1, fl_ceil_div(records, plan->stripes));
-    plan->panel_rows = fl_ceil_div(stripe_rows, fl_ceil_div(stripe_rows, rows));
+
+    const int64_t row_bytes = (plan->logits_step + features * plan->row_copies) * size + 64;
+    const int64_t room = plan->stripes > 1 ? (SCRATCH_BYTES - STRIPE_SUMS_BYTES) / plan->stripes
+                                           : SCRATCH_BYTES - classes * size;
+    const int64_t most_rows = fl_min(stripe_rows, fl_max(1, room / row_bytes));
+    const int64_t cached_rows = CACHED_PANEL_BYTES * plan->parts / row_bytes;
+    plan->tile_classes = MAX_TILE_CLASSES;
+    if (is_thin) {
+        int64_t groups = fl_max(1, fl_min(cached_rows, small_tile / classes) / THIN_ROWS);
+        plan->panel_rows = fl_min(groups * THIN_ROWS, most_rows);
+        int64_t width = small_tile / plan->panel_rows;
+        if (width < fl_min(classes, MAX_TILE_CLASSES)) plan->tile_classes = width & -16;
+    } else {
+        int64_t rows = fl_min(most_rows, fl_max(cached_rows, PANEL_ROWS));
+        plan->panel_rows = fl_ceil_div(stripe_rows, fl_ceil_div(stripe_rows, rows));
+    }
 }
 
 fl_status fl_linear_cross_entropy(const fl_linear_problem *problem, double *loss) {
@@ -72,6 +94,7 @@ fl_status fl_linear_cross_entropy(const fl_linear_problem *problem, double *loss
     plan.features = problem->features;
     plan.products = 1 + (problem->d_hidden.data != NULL) + (problem->d_weight.data != NULL);
     plan.skips_all = batch->mean && plan.total_weight == 0;
-    cut(&plan);
+    choose_tasks(&plan, fl_itemsize(batch->computing_type));
+    choose_panels(&plan, fl_itemsize(batch->computing_type));
     return fl_linear(batch->computing_type)->run(&plan, loss);
 }

@@ -12,6 +12,7 @@
 #include "runtime/grid.h"
 
 #define MAX_TASKS 16 /* parts or stripes */
+#define MAX_TILE_CLASSES 1024
 
 enum { HIDDEN, LABELS, WEIGHTS, LOSSES, D_HIDDEN, OPERAND_COUNT };
 
@@ -21,9 +22,11 @@ typedef struct {
     fl_grid records;
     int64_t classes, features;
     int64_t stripes, parts; /* one of them is 1 */
-    int64_t panel_rows;
-    int64_t logits_step; /* elements between a panel's rows */
-    int products;        /* 1 to 3 */
+    int64_t panel_rows, tile_classes;
+    bool transposes_hidden; /* for the logits' product */
+    int64_t row_copies;     /* a panel's matrices of hidden's width: it, its transpose, d_hidden */
+    int64_t logits_step;    /* elements between a panel's rows */
+    int products;           /* 1 to 3 */
     double total_weight;
     bool skips_all; /* a mean with no weight at all */
 } linear_plan;

@@ -16,8 +16,15 @@ from tests.kernels import oracle
 from tests.kernels.checks import assert_within
 from tests.kernels.oracle import BF16, F16, F32, F64
 
-# Rows, features, classes: one panel, stripes, parts, several panels, and tiles of the features.
-SHAPES = [(1, 1, 1), (5, 3, 7), (1100, 9, 10), (37, 20, 4500), (1200, 4, 2100), (9, 1100, 600)]
+# Rows, features, classes.
+SHAPES = [
+    (1, 1, 1),
+    (5, 3, 7),
+    (2100, 200, 10),  # stripes, of several panels
+    (150, 40, 2100),  # parts, of several thin panels and tiles
+    (7, 1100, 600),  # pieces of the features
+    (65, 600, 130),  # not thin
+]
 
 
 def layer(shape, dtype=F32, seed=0):
@@ -82,6 +89,14 @@ def test_each_way_of_cutting_the_work(shape, dtype):
 def test_each_instruction_set(isa, dtype):
     check(*layer((300, 13, 21), dtype), reduction="none")
     check(*layer((11, 13, 1030), dtype), label_smoothing=0.1)
+
+
+def test_several_wide_panels():
+    hidden, weight, labels, bias = layer((1100, 150, 4200))
+    loss, g = fl.cross_entropy_and_grad(hidden.astype(F64) @ weight.T + bias, labels)
+    results = fl.linear_cross_entropy_and_grad(hidden, weight, labels, bias=bias)
+    for result, value in zip(results, (loss, g @ weight, g.T @ hidden, g.sum(0)), strict=True):
+        np.testing.assert_allclose(result, value, rtol=0, atol=2e-6 * np.abs(value).max())
 
 
 def scrambled(array, how):
@@ -222,7 +237,7 @@ def test_bits_do_not_depend_on_threads(shape, set_threads):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_scratch_is_bounded():
-    hidden, weight, labels, _ = layer((1500, 4, 60_000))  # 360 MB of logits
+    hidden, weight, labels, _ = layer((600, 150, 80_000))  # 192 MB of logits
     fl.linear_cross_entropy(hidden[0], weight, 0)
     peak = peak_memory(lambda: fl.linear_cross_entropy_and_grad(hidden, weight, labels))
     assert peak - hidden.nbytes - weight.nbytes < 128e6

@@ -54,8 +54,7 @@ static void *allocate_panel(panel *p) {
     /* Rounded up so that each array starts on a cache line. */
     const int64_t rows = plan->panel_rows, padded = (rows + 15) & -16;
     const int64_t matrix_size = (rows * plan->features + 15) & -16;
-    const int64_t sums = plan->operand[D_HIDDEN].data ? plan->parts : 0;
-    const int64_t reals = padded + matrix_size * (1 + sums) + rows * plan->logits_step;
+    const int64_t reals = padded + matrix_size * plan->row_copies + rows * plan->logits_step;
     const int64_t row_bytes = sizeof(record_run) + sizeof(double) + sizeof(int32_t);
     p->runs = fl_allocate_pages(padded * row_bytes + reals * (int64_t)sizeof(real));
     if (!p->runs) return NULL;
@@ -63,8 +62,11 @@ static void *allocate_panel(panel *p) {
     p->labels = (int32_t *)(p->weights + padded);
     p->losses = (real *)(p->labels + padded);
     p->hidden = p->losses + padded;
-    p->d_hidden = sums ? p->hidden + matrix_size : NULL;
-    p->logits = p->hidden + matrix_size * (1 + sums);
+    p->hidden_columns = p->hidden + matrix_size;
+    p->d_hidden = plan->operand[D_HIDDEN].data
+                      ? p->hidden + (1 + plan->transposes_hidden) * matrix_size
+                      : NULL;
+    p->logits = p->hidden + matrix_size * plan->row_copies;
     return p->runs;
 }
 

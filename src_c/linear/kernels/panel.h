@@ -19,6 +19,7 @@ typedef struct {
     int32_t *labels;
     double *weights;
     real *losses, *hidden;
+    real *hidden_columns;    /* its transpose, if the plan asks for it */
     real *logits;            /* and then their gradient */
     real *d_hidden;          /* one sum for each part */
     real *d_weight, *d_bias; /* sums over the stripe's panels; NULL if not wanted */
@@ -113,6 +114,13 @@ static inline int64_t gather(panel *p, int64_t next, int64_t end) {
         int64_t count = fl_min(room, fl_min(end - next, inner - next % inner));
         take_records(p, (record_run){next, count});
         next += count;
+    }
+    if (p->plan->transposes_hidden) {
+        const int64_t features = p->plan->features, size = sizeof(real);
+        fl_box box;
+        load_box(matrix_box(&box, p->hidden, REAL_DTYPE, features, size, p->rows, features * size,
+                            p->rows),
+                 p->hidden_columns);
     }
     return next;
 }

@@ -14,8 +14,7 @@
 #include "runtime/parallel.h"
 #include "runtime/scratch.h"
 
-#define TILE_CLASSES 1024
-#define TILE_FEATURES (FL_SCRATCH_BYTES / (int64_t)sizeof(real) / TILE_CLASSES)
+#define TILE_FEATURES (FL_SCRATCH_BYTES / (int64_t)sizeof(real) / MAX_TILE_CLASSES)
 
 typedef struct {
     const real *data;
@@ -95,7 +94,7 @@ static void make_logits(void *context, int64_t part) {
     const panel *p = context;
     const linear_plan *plan = p->plan;
     const fl_array *bias = &plan->problem->bias;
-    EACH_PIECE(classes, part_start(plan, part), part_start(plan, part + 1), TILE_CLASSES) {
+    EACH_PIECE(classes, part_start(plan, part), part_start(plan, part + 1), plan->tile_classes) {
         real *logits = p->logits + classes.first;
         if (bias->data) {
             fl_box box;
@@ -108,6 +107,8 @@ static void make_logits(void *context, int64_t part) {
         }
         EACH_PIECE(features, 0, plan->features, TILE_FEATURES) {
             matrix hidden = {p->hidden + features.first, plan->features, false};
+            if (plan->transposes_hidden)
+                hidden = (matrix){p->hidden_columns + features.first * p->rows, p->rows, true};
             multiply(hidden, transposed(weight_tile(&plan->problem->weight, classes, features)),
                      logits, plan->logits_step, p->rows, classes.count, features.count,
                      bias->data || features.first > 0);
@@ -119,7 +120,7 @@ static void propagate_gradient(void *context, int64_t part) {
     const panel *p = context;
     const linear_plan *plan = p->plan;
     const int64_t width = plan->features, begin = part_start(plan, part);
-    EACH_PIECE(classes, begin, part_start(plan, part + 1), TILE_CLASSES) {
+    EACH_PIECE(classes, begin, part_start(plan, part + 1), plan->tile_classes) {
         matrix gradient = {p->logits + classes.first, plan->logits_step, false};
         EACH_PIECE(features, 0, p->d_hidden ? width : 0, TILE_FEATURES) {
             multiply(gradient, weight_tile(&plan->problem->weight, classes, features),
