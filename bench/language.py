@@ -122,8 +122,8 @@ def step(shapes: list | None, seconds: float) -> Report:
     results = {
         label(shape): race(
             {name: _training_step(module, *shape) for name, module in modules.items()},
-            rounds=5,
-            seconds=2 * seconds,
+            rounds=20,
+            seconds=seconds / 2,
             statistic=statistics.fmean,
         )
         for shape in shapes or NETWORKS

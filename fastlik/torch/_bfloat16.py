@@ -13,20 +13,16 @@ from fastlik import _core
 
 PANEL_BYTES = 104_000_000
 PANEL_ROWS = 2048
-LEAST_SIZE, LEAST_PRODUCT = 48, 5e7
 TILE_ELEMENTS = 1 << 20  # of d_weight: a panel's share is added to the sum while it is in cache
+LEAST_FEATURES, LEAST_PRODUCT = 48, 3e7
 
 
 def is_faster(rows: int, classes: int, features: int) -> bool:
     """Whether this loop beats widening for BLAS: the products dominate, and oneDNN makes them."""
-    if min(classes, features) < LEAST_SIZE or rows * classes * features < LEAST_PRODUCT:
+    if features < LEAST_FEATURES or rows * classes * features < LEAST_PRODUCT:
         return False
-    onednn = torch.backends.mkldnn
-    return bool(
-        onednn.is_available()  # type: ignore[no-untyped-call, unused-ignore]
-        and onednn.enabled
-        and torch.ops.mkldnn._is_mkldnn_bf16_supported()
-    )
+    has_onednn = torch._C._has_mkldnn and torch.backends.mkldnn.enabled
+    return bool(has_onednn and torch.ops.mkldnn._is_mkldnn_bf16_supported())
 
 
 def linear_cross_entropy(
@@ -46,72 +42,74 @@ def linear_cross_entropy(
 ) -> bool:
     """As `_core.tensor_linear_cross_entropy`."""
     classes, features = weight.shape
-    target = target.long()
-    counted = (target != ignore_index).nonzero().squeeze(1)
-    total_weight = 1.0
-    if reduction == "mean":
-        found = _core.tensor_total_weight(target, class_weight, classes, ignore_index)
-        if found is None:
-            return False
-        total_weight = found
-    if total_weight == 0:
-        counted = counted[:0]
-    elif reduction != "none":
-        scale = (1 if upstream is None else upstream.item()) / total_weight
-        upstream = torch.scalar_tensor(scale, dtype=torch.float64, device="cpu")
-    if len(counted) < len(target):
-        for output in (loss, d_hidden, *(() if len(counted) else (d_weight, d_bias))):
-            if output is not None:
-                output.zero_()
+    total_weight = _core.tensor_total_weight(target, class_weight, classes, ignore_index)
+    if total_weight is None:
+        return False
+    divisor, by_row = total_weight if reduction == "mean" else 1, reduction == "none"
+    counted = (target.long() != ignore_index).nonzero()[: None if divisor else 0, 0]
+    if not len(counted):
+        loss.fill_(0 if divisor else math.nan)
+        for gradient in (d_hidden, d_weight, d_bias):
+            if gradient is not None:
+                gradient.zero_()
+        return True
+    if not by_row:
+        upstream = _float64((1 if upstream is None else upstream.item()) / divisor)
 
     most_rows = max(1, min(PANEL_ROWS, PANEL_BYTES // (2 * (classes + 2 * features))))
-    panels = counted.tensor_split(math.ceil(len(counted) / most_rows)) if len(counted) else ()
-    memory = hidden.new_empty((len(panels[0]) if panels else 0, classes))
+    panels = counted.tensor_split(math.ceil(len(counted) / most_rows))
+    memory = hidden.new_empty((len(panels[0]), classes))
     weight_sum, bias_sum = (
-        each if each is None or len(panels) < 2 else torch.empty_like(each, dtype=torch.float32)
+        each if each is None or len(panels) == 1 else torch.empty_like(each, dtype=torch.float32)
         for each in (d_weight, d_bias)
     )
     for fresh in (memory, d_hidden, d_weight, weight_sum):
         _core.prefer_huge_pages(fresh)
+    for output in (loss, d_hidden) if len(counted) < len(target) else ():
+        if output is not None:
+            output.zero_()
+
     with_gradient = d_hidden is not None or d_weight is not None or d_bias is not None
+    options = class_weight, "none" if by_row else "sum", ignore_index, label_smoothing
     total = 0.0
-    for number, rows in enumerate(panels):
-        packed, logits = hidden.index_select(0, rows), memory[: len(rows)]
+    for indices in panels:
+        first, end = int(indices[0]), int(indices[-1]) + 1
+        is_run = end - first == len(indices)  # which can be read and written where it lies
+        rows = slice(first, end) if is_run else indices
+        packed, logits = hidden[rows], memory[: len(indices)]
         if bias is None:
             torch.mm(packed, weight.T, out=logits)
         else:
             torch.addmm(bias, packed, weight.T, out=logits)
-        by_row = reduction == "none"
-        part = loss.new_empty(len(rows)) if by_row else loss.new_empty((), dtype=torch.float64)
-        if not _core.tensor_cross_entropy(
-            logits,
-            target.index_select(0, rows),
-            class_weight,
-            "none" if by_row else "sum",
-            ignore_index,
-            label_smoothing,
-            part,
-            logits if with_gradient else None,
-            upstream[rows] if by_row and upstream is not None else upstream,
-        ):
+        part = loss.new_empty(len(indices)) if by_row else _float64(0)
+        scale = upstream[rows] if by_row and upstream is not None else upstream
+        gradient = logits if with_gradient else None
+        if not _core.tensor_cross_entropy(logits, target[rows], *options, part, gradient, scale):
             return False
         if by_row:
-            loss.index_copy_(0, rows, part)
+            loss[rows] = part
         else:
             total += part.item()
-        if d_hidden is not None:
-            d_hidden.index_copy_(0, rows, torch.mm(logits, weight, out=torch.empty_like(packed)))
+        if d_hidden is not None and is_run:
+            torch.mm(logits, weight, out=d_hidden[rows])
+        elif d_hidden is not None:
+            d_hidden.index_copy_(0, indices, torch.mm(logits, weight, out=torch.empty_like(packed)))
+        is_first = indices is panels[0]
         if weight_sum is not None:
-            _add_product(weight_sum, logits.T, packed, is_first=number == 0)
+            _add_product(weight_sum, logits.T, packed, is_first)
         if bias_sum is not None:
-            _add_product(bias_sum[:, None], logits.T, packed.new_ones(len(rows), 1), number == 0)
+            _add_product(bias_sum[:, None], logits.T, packed.new_ones(len(packed), 1), is_first)
+
     for gradient, wide in ((d_weight, weight_sum), (d_bias, bias_sum)):
         if gradient is not None and wide is not None:
             gradient.copy_(wide)
-    if reduction != "none":
-        mean = total / total_weight if total_weight else math.nan
-        loss.copy_(torch.scalar_tensor(mean, dtype=torch.float64, device="cpu"))
+    if not by_row:
+        loss.copy_(_float64(total / divisor))
     return True
+
+
+def _float64(value: float) -> Tensor:
+    return torch.scalar_tensor(value, dtype=torch.float64, device="cpu")
 
 
 def _add_product(total: Tensor, left: Tensor, right: Tensor, is_first: bool) -> None:

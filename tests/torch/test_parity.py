@@ -154,7 +154,8 @@ def test_linear_on_pytorchs_bfloat16_product(panel_rows, reduction, monkeypatch)
     hidden, linear_weight, labels = small_call("linear_cross_entropy", torch.bfloat16, rows=50)
     options = {"linear_bias": leaf(5, dtype=torch.bfloat16), "reduction": reduction}
     weighted = {"weight": torch.rand(5).bfloat16(), "label_smoothing": 0.1, "scale": 0.3}
-    check("linear_cross_entropy", hidden, linear_weight, labels, **options)
+    for laid_out in layouts(hidden):
+        check("linear_cross_entropy", laid_out, linear_weight, labels, **options)
     check("linear_cross_entropy", hidden, linear_weight.detach(), labels, **options, **weighted)
     for odd in (0 * labels - 100, labels.abs()):
         assert_same_outcome("linear_cross_entropy", hidden, linear_weight, odd, **options)
