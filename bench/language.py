@@ -8,6 +8,7 @@ import argparse
 import math
 import statistics
 from collections.abc import Callable
+from functools import partial
 from types import ModuleType
 
 import torch
@@ -100,7 +101,8 @@ def gaussian(shapes: list | None, seconds: float) -> Report:
     return table, _least("Gaussian 3x eager from 100,000 elements", speedups("eager", 1e5), 3)
 
 
-def _training_step(losses: ModuleType, rows: int, width: int, classes: int) -> Call:
+def _training_steps(rows: int, width: int, classes: int) -> dict[str, Call]:
+    """One model serves both, since where its weights lie moves a step's time by some percent."""
     torch.manual_seed(0)
     model = torch.nn.Sequential(
         torch.nn.Linear(width, width), torch.nn.ReLU(), torch.nn.Linear(width, classes)
@@ -108,20 +110,19 @@ def _training_step(losses: ModuleType, rows: int, width: int, classes: int) -> C
     optimizer = torch.optim.SGD(model.parameters(), lr=1e-4)
     x, labels = torch.randn(rows, width), torch.randint(classes, (rows,))
 
-    def step() -> None:
+    def step(losses: ModuleType) -> None:
         optimizer.zero_grad()
         losses.cross_entropy(model(x), labels).backward()
         optimizer.step()
 
-    return step
+    return {"fastlik": partial(step, fastlik.torch), "eager": partial(step, torch.nn.functional)}
 
 
 def step(shapes: list | None, seconds: float) -> Report:
     """Means, which count any stall between PyTorch's threads and ours."""
-    modules = {"fastlik": fastlik.torch, "eager": torch.nn.functional}
     results = {
         label(shape): race(
-            {name: _training_step(module, *shape) for name, module in modules.items()},
+            _training_steps(*shape),
             rounds=20,
             seconds=seconds / 2,
             statistic=statistics.fmean,
