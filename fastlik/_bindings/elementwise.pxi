@@ -83,7 +83,8 @@ cdef object run_elementwise(
     cdef int64_t parameter_strides[FL_MAX_PARAMETERS][FL_MAX_RANK]
     cdef int64_t gradient_strides[FL_MAX_PARAMETERS][FL_MAX_RANK]
     cdef int kind = reduction_kind_of(reduction), first_axis
-    memset(&problem, 0, sizeof(problem))
+    for p in range(FL_MAX_PARAMETERS):
+        problem.gradient[p].data = NULL
     start_batch(&problem.batch, target, computing_type, kind)
     problem.target = c_array(target)
     if sample_weight is not None:

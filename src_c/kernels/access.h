@@ -94,7 +94,7 @@ FL_INLINE void v_store_by(vector_access access, void *data, vreal v, int count) 
 }
 
 #define ACCESS_CASE(access, constant, value, ...)                                                  \
-    if ((access) == value) {                                                                       \
+    if (__builtin_expect((access) == value, value == PACKED)) {                                    \
         const vector_access constant = value;                                                      \
         __VA_ARGS__;                                                                               \
     }

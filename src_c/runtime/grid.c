@@ -56,13 +56,16 @@ void fl_grid_init(fl_grid *grid, int rank, const int64_t *shape, uint64_t axes,
     if (grid->rank == 0) grid->axis[grid->rank++] = (fl_axis){.size = 1};
 }
 
-/* Tiles of nearly equal size, in whole vectors where `most` allows. */
+/* Tiles of nearly equal size, in whole vectors where `most` allows, and so many that two or four
+ * threads get equal shares. */
 static void cut_axis(fl_axis *axis, int64_t most) {
     axis->tile_size = axis->size;
     axis->tile_count = 1;
     if (axis->size <= most) return;
     int64_t unit = most >= LINE_ELEMENTS ? LINE_ELEMENTS : 1;
-    int64_t even = fl_ceil_div(axis->size, fl_ceil_div(axis->size, most & -unit));
+    int64_t count = fl_ceil_div(axis->size, most & -unit);
+    if (count > 4) count = (count + 3) & -4;
+    int64_t even = fl_ceil_div(axis->size, count);
     axis->tile_size = (even + unit - 1) & -unit;
     axis->tile_count = fl_ceil_div(axis->size, axis->tile_size);
 }

@@ -64,7 +64,7 @@ FL_INLINE void evaluate_group(const elementwise_tile *tile, elementwise_likeliho
 
 FL_INLINE void weigh_group(const elementwise_tile *tile, vector_group g, element_terms *terms,
                            vmask *refused) {
-    if (!tile->weight.data && g.count == LANES) {
+    if (__builtin_expect(!tile->weight.data && g.count == LANES, 1)) {
         EACH_IN_GROUP(i, g.vectors) EACH_PARAMETER(p) terms[i].gradient[p] *= tile->gradient_factor;
         return;
     }
@@ -106,6 +106,28 @@ FL_INLINE void run_group(const elementwise_tile *tile, elementwise_likelihood li
     }
 }
 
+FL_INLINE bool is_plain(tile_array array) {
+    return array.access == PACKED && array.stride == sizeof(real);
+}
+
+/* Whether the tile is of the commonest kind, for which a loop without any branch is worth having:
+ * dense, unweighted, with a total loss and all gradients. If so, `plain` is the same tile, with all
+ * that made constant. */
+FL_INLINE bool as_plain(const elementwise_tile *tile, elementwise_tile *plain) {
+    bool is =
+        is_plain(tile->target) && !tile->weight.data && !tile->losses.data && tile->totals_loss;
+    *plain = (elementwise_tile){.target = {tile->target.data, PACKED, sizeof(real)},
+                                .totals_loss = true,
+                                .gradient_factor = tile->gradient_factor};
+    EACH_PARAMETER(p) {
+        is = is && is_plain(tile->parameter[p]) && tile->gradient[p].data &&
+             is_plain(tile->gradient[p]);
+        plain->parameter[p] = (tile_array){tile->parameter[p].data, PACKED, sizeof(real)};
+        plain->gradient[p] = (tile_array){tile->gradient[p].data, PACKED, sizeof(real)};
+    }
+    return is;
+}
+
 /* The tile comes by value, so that the compiler knows that no store changes it. */
 FL_INLINE bool try_tile(const elementwise_tile tile, elementwise_likelihood likelihood,
                         prologue_mode mode, fl_sum *sums) {
@@ -113,6 +135,11 @@ FL_INLINE bool try_tile(const elementwise_tile tile, elementwise_likelihood like
     fl_sum found[FL_MAX_SUMS] = {{0}};
     for (int64_t at = 0; at < tile.length;) {
         int64_t end = fl_min(at + WIDE_SUM_CHUNK * LANES, tile.length);
+        elementwise_tile plain;
+        if (mode == QUICK && as_plain(&tile, &plain))
+            for (; at + UNIFORM_LENGTH <= end; at += UNIFORM_LENGTH)
+                run_group(&plain, likelihood, mode, (vector_group){at, ELEMENTWISE_GROUP, LANES},
+                          &tally);
         for (; mode != CAREFUL && at + UNIFORM_LENGTH <= end; at += UNIFORM_LENGTH)
             run_group(&tile, likelihood, mode, (vector_group){at, ELEMENTWISE_GROUP, LANES},
                       &tally);
@@ -125,7 +152,8 @@ FL_INLINE bool try_tile(const elementwise_tile tile, elementwise_likelihood like
         }
     }
     if (v_any(tally.refused)) return false;
-    for (int k = 0; k < FL_MAX_SUMS; k++) fl_sum_add(&sums[k], fl_sum_value(found[k]));
+    for (int k = 0; k < FL_MAX_SUMS; k++)
+        if (k == 0 || tile.totals_gradient[k - 1]) fl_sum_add(&sums[k], fl_sum_value(found[k]));
     return true;
 }
 

@@ -74,15 +74,15 @@ static inline vector_access access_to_operand(const elementwise_plan *plan, int 
 }
 
 /* The box where it lies. That is of use only if it has vector access. */
-static inline tile_array in_place(const elementwise_plan *plan, int operand, const fl_box *box) {
+FL_INLINE tile_array in_place(const elementwise_plan *plan, int operand, const fl_box *box) {
     int64_t stride = box->rank ? box->axis[0].stride : fl_itemsize(box->dtype);
     vector_access access =
         box->rank > 1 ? NO_VECTOR_ACCESS : access_to_operand(plan, operand, stride);
     return (tile_array){box->data, access, (int)stride};
 }
 
-static inline tile_array open_input(const elementwise_plan *plan, int operand, fl_box *box,
-                                    workspace *work) {
+FL_INLINE tile_array open_input(const elementwise_plan *plan, int operand, fl_box *box,
+                                workspace *work) {
     bool is_uniform = box->rank == 1 && box->axis[0].stride == 0;
     if (is_uniform) box->elements = box->axis[0].size = fl_min(box->elements, UNIFORM_LENGTH);
     bool is_new = is_new_box(&work->last_box[operand], box);
@@ -98,8 +98,8 @@ static inline tile_array open_input(const elementwise_plan *plan, int operand, f
     return (tile_array){(char *)work->buffer[operand], PACKED, is_uniform ? 0 : sizeof(real)};
 }
 
-static inline tile_array open_output(const elementwise_plan *plan, int operand, const fl_box *box,
-                                     workspace *work) {
+FL_INLINE tile_array open_output(const elementwise_plan *plan, int operand, const fl_box *box,
+                                 workspace *work) {
     bool is_grouped = operand >= GRADIENT && plan->role[operand - GRADIENT] == GROUPED;
     tile_array array = in_place(plan, operand, box);
     if (is_grouped || array.access == NO_VECTOR_ACCESS)
@@ -125,6 +125,7 @@ static inline void close_output(const elementwise_plan *plan, int operand, const
 static inline bool run_tile(const elementwise_plan *plan, const fl_tile *tile, workspace *work,
                             fl_sum *sums) {
     tile_array array[OPERAND_COUNT];
+    FL_UNROLL
     for (int k = 0; k < OPERAND_COUNT; k++) {
         array[k] = (tile_array){0};
         gradient_role role = k >= GRADIENT ? plan->role[k - GRADIENT] : STORED;
@@ -141,9 +142,8 @@ static inline bool run_tile(const elementwise_plan *plan, const fl_tile *tile, w
     view.losses = array[LOSSES];
     view.totals_loss = plan->totals_loss;
     view.gradient_factor = plan->gradient_factor;
-    for (int p = 0; p < FL_MAX_PARAMETERS; p++) {
-        /* A likelihood with fewer parameters leaves out the first ones. */
-        view.parameter[p] = array[plan->operand[PARAMETER + p].data ? PARAMETER + p : TARGET];
+    EACH_PARAMETER(p) {
+        view.parameter[p] = array[PARAMETER + p];
         view.gradient[p] = array[GRADIENT + p];
         view.totals_gradient[p] = plan->role[p] == TOTALLED;
     }
@@ -151,6 +151,7 @@ static inline bool run_tile(const elementwise_plan *plan, const fl_tile *tile, w
         plan->last_repeats || view.parameter[LAST_PARAMETER].stride == 0 ? &work->cache : NULL;
     if (!plan->kernel(&view, plan->options, sums)) return false;
 
+    FL_UNROLL
     for (int k = LOSSES; k < OPERAND_COUNT; k++)
         if (array[k].data == (char *)work->buffer[k]) close_output(plan, k, tile, work);
     return true;
