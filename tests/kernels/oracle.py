@@ -208,8 +208,12 @@ def cross_entropy_and_grad(
         grad = factor * (c_sum * rows.p - c)
         slack = abs(factor) * rows.eps * (rows.p_ulps * c_sum * rows.p + ULPS * c)
         slack += ULPS * float(FINFO[computing].smallest_subnormal)
-    loss_slack += abs(weight) * c_sum * rows.flushed_mass
-    slack += np.inf if unknown_total else abs(factor) * c_sum * rows.flushed
+
+    # Before sample weights, a probability or its product with c may underflow to 0.
+    lost = c_sum * rows.flushed_mass + _flushable(c_sum * rows.log_sum, computing)
+    loss_slack += abs(weight) * lost
+    lost = c_sum * rows.flushed + _flushable(c_sum * np.minimum(rows.p, rows.complement), computing)
+    slack += np.inf if unknown_total else abs(factor) * lost
 
     moves = live & (factor != 0)  # a mean over no weight has no gradient, even in a NaN row
     loss, loss_slack = (np.where(live, a, 0)[..., 0] for a in (loss, loss_slack))

@@ -191,3 +191,16 @@ def test_the_mean_does_not_depend_on_the_unit_of_the_weights(unit):
     )
     for actual, expected in zip(scaled, plain, strict=True):
         assert_allclose(actual, expected, rtol=1e-6)
+
+
+@forms
+@pytest.mark.parametrize("scale_shape", [(5,), (700,), (40, 1)], ids=str)
+@pytest.mark.parametrize("extreme", [np.nan, 1e-42, 100.0, -1.0])
+def test_one_extreme_value_in_a_scale_that_repeats_over_many_tiles(form, scale_shape, extreme):
+    target = normal((40, 700) if scale_shape != (5,) else (5600, 5))
+    scale, weights = positive(scale_shape, np.float32), positive(target.shape)
+    scale[3] = extreme
+    weights[np.broadcast_to(scale == scale[3], target.shape)] = 0
+    for sample_weight in (None, weights):
+        options = {form: scale, "sample_weight": sample_weight, "reduction": "none"}
+        check("gaussian_nll_and_grad", 0 * target, target, **options)
