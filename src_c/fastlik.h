@@ -110,7 +110,7 @@ fl_status fl_normalize(const fl_normalize_problem *problem);
 typedef struct {
     fl_batch batch;
     fl_array target;
-    fl_array parameter[FL_MAX_PARAMETERS]; /* a likelihood with one takes it twice */
+    fl_array parameter[FL_MAX_PARAMETERS]; /* a likelihood with one ignores the first */
     /* Outputs, each optional, overlapping nothing. A gradient is summed over the axes where its own
      * stride is 0. An empty batch writes nothing. */
     fl_array gradient[FL_MAX_PARAMETERS];

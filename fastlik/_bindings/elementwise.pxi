@@ -83,10 +83,12 @@ cdef object run_elementwise(
     cdef int64_t parameter_strides[FL_MAX_PARAMETERS][FL_MAX_RANK]
     cdef int64_t gradient_strides[FL_MAX_PARAMETERS][FL_MAX_RANK]
     cdef int kind = reduction_kind_of(reduction), first_axis
-    for p in range(FL_MAX_PARAMETERS):
-        problem.gradient[p].data = NULL
     start_batch(&problem.batch, target, computing_type, kind)
     problem.target = c_array(target)
+    cdef Py_ssize_t unused = FL_MAX_PARAMETERS - count
+    for p in range(FL_MAX_PARAMETERS):
+        problem.parameter[p] = problem.target
+        problem.gradient[p].data = NULL
     if sample_weight is not None:
         set_sample_weight(&problem.batch, sample_weight, 0, &strides)
     if kind == NONE:
@@ -103,7 +105,7 @@ cdef object run_elementwise(
                 f"{names[p]} has shape {shape_of(parameter)}, which does not broadcast to "
                 f"target's shape {shape_of(target)}: reshape one of them"
             )
-        problem.parameter[p] = c_array(parameter, parameter_strides[p])
+        problem.parameter[unused + p] = c_array(parameter, parameter_strides[p])
         if not with_gradient:
             continue
         if is_python_number(given[p]) and (outs is None or outs[p] is None):
@@ -113,7 +115,7 @@ cdef object run_elementwise(
         if cnp.PyArray_SIZE(target) == 0:
             gradient.fill(0)
         broadcast(gradient, first_axis, target.ndim, target.shape, gradient_strides[p])
-        problem.gradient[p] = c_array(gradient, gradient_strides[p])
+        problem.gradient[unused + p] = c_array(gradient, gradient_strides[p])
         results[1 + p] = gradient
 
     cdef double total = 0

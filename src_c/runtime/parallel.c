@@ -30,7 +30,7 @@
 #define MAX_THREADS 256
 #define NANOSECONDS_PER_THREAD 2500.0 /* less work than this does not repay a fork and join */
 /* Moving the last of a share's data to another core takes longer than waiting for its thread. */
-#define NANOSECONDS_NOT_WORTH_TAKING 5000.0
+#define NANOSECONDS_NOT_WORTH_TAKING 12000.0
 #define LONG_LOOP                                                                                  \
     2e6 /* nanoseconds: a stall delays this little, since tasks go to whoever runs                 \
          */
