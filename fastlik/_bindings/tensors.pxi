@@ -29,7 +29,7 @@ cdef tuple TENSOR_DTYPE_NAMES = (
 cdef dict tensor_dtypes = {}
 
 
-cdef int view_tensor(tensor_view *view, tensor, int rank=0) except -1:
+cdef int view_tensor(tensor_view *view, tensor, int rank=0, bint must_align=True) except -1:
     """Returns whether the kernels can read it. None gives an absent array.
 
     A tensor with fewer than `rank` axes is broadcast to that many.
@@ -47,7 +47,9 @@ cdef int view_tensor(tensor_view *view, tensor, int rank=0) except -1:
     cdef int i, size = fl_itemsize(view.array.dtype), missing = max(0, rank - len(strides))
     view.rank = missing + len(strides)
     # Autograd's tensors of zeros have no data.
-    if view.rank > FL_MAX_RANK or not view.array.data or <size_t>view.array.data % size:
+    if view.rank > FL_MAX_RANK or not view.array.data:
+        return False
+    if must_align and <size_t>view.array.data % size:
         return False
     view.elements = 1
     for i in range(view.rank):
@@ -213,7 +215,7 @@ def tensor_linear_cross_entropy(
     cdef int64_t logits_shape[2]
     cdef int i
     for i in range(3):
-        if not view_tensor(&inputs[i], (hidden, weight, bias)[i]):
+        if not view_tensor(&inputs[i], (hidden, weight, bias)[i], 0, must_align=i != 1):
             return False
         view_output(&gradients[i], (d_hidden, d_weight, d_bias)[i])
     memset(&problem, 0, sizeof(problem))

@@ -89,6 +89,9 @@ class FusedLoss:
         self, wanted: Sequence[bool], upstream: Tensor | None, values: Sequence[Any]
     ) -> tuple[Tensor, Gradients]:
         accepted, loss, gradients = self.run(self.kernel, wanted, upstream, *values)
+        if not accepted and any(map(_is_misaligned, values)):
+            aligned = [value.clone() if _is_misaligned(value) else value for value in values]
+            accepted, loss, gradients = self.run(self.kernel, wanted, upstream, *aligned)
         if not accepted:
             self._fill_from_reference(loss, gradients, upstream, values)
         return loss, gradients
@@ -190,6 +193,11 @@ class FusedLoss:
         else:
             gradients = _spread(self.operator(*values, wanted, upstream)[1:], wanted)
         return gradients + self.no_gradients
+
+
+def _is_misaligned(value: object) -> bool:
+    """As a tensor mapped from a checkpoint file may be."""
+    return isinstance(value, Tensor) and value.data_ptr() % value.itemsize != 0
 
 
 def _present(gradients: Gradients) -> list[Tensor]:

@@ -10,7 +10,7 @@ typedef struct {
     fl_cross_entropy_problem loss;
     int64_t features; /* this and the number of classes must fit an `int`, which is BLAS's limit */
     fl_array hidden;  /* the loss's shape, with features in place of classes */
-    fl_array weight;  /* classes x features */
+    fl_array weight;  /* classes x features; its data need not be aligned */
     fl_array bias;    /* optional; one per class */
     /* Outputs of any float type, each optional, overlapping nothing. `d_weight` and `d_bias` are
      * C-contiguous. */

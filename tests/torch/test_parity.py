@@ -3,6 +3,7 @@
 import inspect
 import itertools
 import math
+from unittest import mock
 
 import pytest
 
@@ -167,6 +168,32 @@ def test_linear_with_probabilities_or_several_losses_per_record():
     check("linear_cross_entropy", leaf(6, 3), leaf(5, 2, 3), labels, linear_bias=leaf(5, 2))
 
 
+def misaligned(tensor):
+    """The same values and strides, one byte off, as in some safetensors files."""
+    data = bytes(tensor.untyped_storage())
+    flat = torch.frombuffer(bytearray(b"\0" + data), dtype=tensor.dtype, offset=1)
+    return flat.as_strided(tensor.shape, tensor.stride()).requires_grad_(tensor.requires_grad)
+
+
+@each_dtype
+@pytest.mark.parametrize("name", NAMES)
+def test_misaligned_tensors_stay_on_the_kernels(name, dtype):
+    args = small_call(name, dtype)
+    with kernels_only():
+        actual = results(getattr(ours, name), list(map(misaligned, args)), {})
+    torch.testing.assert_close(actual, results(getattr(ours, name), args, {}), rtol=0, atol=0)
+
+
+@each_dtype
+def test_a_misaligned_weight_is_not_copied(dtype):
+    hidden, _, labels = small_call("linear_cross_entropy", dtype)
+    for weight in layouts(leaf(5, 3, dtype=dtype)):
+        with mock.patch.object(torch.Tensor, "clone", side_effect=AssertionError):
+            actual = results(ours.linear_cross_entropy, (hidden, misaligned(weight), labels), {})
+        expected = results(theirs.linear_cross_entropy, (hidden, weight, labels), {})
+        torch.testing.assert_close(actual, expected, rtol=0, atol=16 * torch.finfo(dtype).eps)
+
+
 def test_our_accuracy_masking_and_skipping_are_kept():
     tiny = ours.cross_entropy(torch.tensor([[20.0, 0]]), torch.tensor([0]))
     assert tiny.item() == pytest.approx(2.0611536e-9, rel=1e-6, abs=0)
@@ -179,7 +206,6 @@ def test_our_accuracy_masking_and_skipping_are_kept():
 
 def odd_calls():
     x, w, y, p = leaf(4, 3), leaf(3, 3), torch.tensor([0, 1, 2, 0]), torch.rand(4, 3)
-    misaligned = torch.frombuffer(bytearray(49), dtype=torch.float32, offset=1).view(4, 3)
     negated = torch.randn(4, 3, dtype=torch.complex64).conj().imag
     for args, options in [
         ((x, y + 1), {}),
@@ -207,7 +233,6 @@ def odd_calls():
         ((x.long(), y), {}),
         ((x.detach().to_sparse(), y), {}),
         ((x.detach().numpy(), y), {}),
-        ((misaligned, y), {}),
         ((negated, y), {}),
         ((x.half() * 2e4, y.new_tensor([2, 2, 1, 1])), {"reduction": "sum"}),
     ]:

@@ -15,6 +15,7 @@
 #include "runtime/scratch.h"
 
 #define TILE_FEATURES (FL_SCRATCH_BYTES / (int64_t)sizeof(real) / MAX_TILE_CLASSES)
+_Static_assert(TILE_FEATURES <= MAX_TILE_CLASSES, "a tile's row must fit load_misaligned");
 
 typedef struct {
     const real *data;
@@ -57,6 +58,21 @@ static inline void sum_rows(real *sum, const real *rows, int64_t count, int64_t 
     });
 }
 
+/* A weight mapped from a checkpoint file can start at any byte, so each of its rows goes through an
+ * aligned buffer. */
+static inline void load_misaligned(const char *data, fl_dtype dtype, int64_t rows,
+                                   int64_t row_stride, int64_t length, int64_t stride, real *tile) {
+    const int64_t size = fl_itemsize(dtype), piece = stride == size ? length : 1;
+    FL_ALIGNED char buffer[MAX_TILE_CLASSES * sizeof(double)];
+    for (int64_t row = 0; row < rows; row++, data += row_stride, tile += length) {
+        char *bytes = dtype == REAL_DTYPE ? (char *)tile : buffer;
+        for (int64_t i = 0; i < length; i += piece)
+            memcpy(bytes + i * size, data + i * stride, (size_t)(piece * size));
+        fl_box box;
+        if (bytes == buffer) load_box(matrix_box(&box, buffer, dtype, length, size, 1, 0, 1), tile);
+    }
+}
+
 /* The weight where it lies, if BLAS can read it there, and otherwise a copy in scratch. */
 static inline matrix weight_tile(const fl_array *weight, span classes, span features) {
     const int64_t *strides = weight->strides, size = sizeof(real);
@@ -64,12 +80,18 @@ static inline matrix weight_tile(const fl_array *weight, span classes, span feat
     data += features.first * strides[1];
     const int inner = llabs(strides[0]) < llabs(strides[1]) ? 0 : 1;
     const int64_t length = inner ? features.count : classes.count, step = strides[!inner] / size;
-    if (weight->dtype == REAL_DTYPE && strides[inner] == size && step >= length && step <= INT_MAX)
-        return (matrix){(const real *)data, step, !inner};
+    const int64_t rows = inner ? classes.count : features.count;
     fl_box box;
-    matrix_box(&box, data, weight->dtype, inner ? classes.count : features.count, strides[!inner],
-               length, strides[inner], length);
-    load_box(&box, fl_scratch());
+    if ((uintptr_t)data % (uintptr_t)fl_itemsize(weight->dtype))
+        load_misaligned(data, weight->dtype, rows, strides[!inner], length, strides[inner],
+                        fl_scratch());
+    else if (weight->dtype == REAL_DTYPE && strides[inner] == size && step >= length &&
+             step <= INT_MAX)
+        return (matrix){(const real *)data, step, !inner};
+    else
+        load_box(matrix_box(&box, data, weight->dtype, rows, strides[!inner], length,
+                            strides[inner], length),
+                 fl_scratch());
     return (matrix){fl_scratch(), length, !inner};
 }
 
