@@ -36,8 +36,8 @@ FL_INLINE void v_transpose(vreal *v, int size) {
     for (int level = 0; level < 4; level++) {
         int distance = 1 << level;
         FL_UNROLL
-        for (int i = 0; i < size; i++)
-            if (distance < size && !(i & distance))
+        for (int i = 0; i < LANES; i++)
+            if (i < size && distance < size && !(i & distance))
                 v_exchange(&v[i], &v[i + distance], distance * (LANES / size));
     }
 }
