@@ -1,6 +1,6 @@
 """A linear layer and its cross-entropy, with both gradients, against NumPy, PyTorch and JAX.
 
-"products" is the limit: NumPy's three bare matrix products. With --seed the shapes and options are
+"products" is the limit: NumPy's three bare matrix products. With --seed the shapes and types are
 drawn, and the worst case comes first.
 """
 
@@ -113,11 +113,11 @@ class Result(NamedTuple):
     scratch: float
 
     def speedup(self, *prefixes: str) -> float:
-        """The fastest of these peers over us. bfloat16 is judged through fastlik.torch."""
+        """The fastest of these peers over us. In bfloat16, fastlik.torch has its own products."""
         peers = [seconds for name, seconds in self.times.items() if name.startswith(prefixes)]
         ours = self.times["fastlik"]
         if self.dtype == "bfloat16":
-            ours = self.times.get("fastlik.torch", ours)
+            ours = min(ours, self.times.get("fastlik.torch", ours))
         return min(peers, default=np.nan) / ours
 
     @property

@@ -2,7 +2,9 @@
 
 A kernel gives its gradients for little more than the cost of its loss. So the forward pass computes
 them early, for an upstream gradient of 1, and the backward pass scales them or just hands them
-over. Where that would be wrong or would round twice, the backward pass runs the kernel again.
+over. A 16-bit gradient cannot be scaled: it would round twice, and float16 has already underflowed.
+It is computed for the upstream gradient that came last time, which loss scaling and gradient
+accumulation keep steady, and computed again if that guess was wrong. The bits are the same.
 
 A small eager call is mostly Python, so its path is kept to few frames.
 """
@@ -16,7 +18,7 @@ from torch import Tensor, is_grad_enabled
 from torch._C import _any_requires_grad, _has_storage
 from torch.compiler import is_dynamo_compiling
 
-from fastlik.torch._tensors import are_plain, needs_gradient
+from fastlik.torch._tensors import are_plain, float64_scalar, needs_gradient
 
 Gradients = tuple[Tensor | None, ...]
 Outputs = tuple[bool, Tensor, Gradients]
@@ -49,6 +51,7 @@ class FusedLoss:
     ) -> None:
         self.run, self.kernel, self.reference, self.is_costly = run, kernel, reference, is_costly
         self.predictions, self.tensors = predictions, schema.count("Tensor")
+        self.last_upstream = 1.0  # of a 16-bit loss
         self.unwanted = (False,) * predictions
         self.no_gradients = (None,) * (schema.count(",") + 1 - predictions)
 
@@ -132,11 +135,12 @@ class FusedLoss:
     def _forward(self, ctx: Any, *values: Any) -> Tensor:
         tensors = self.tensors
         ctx.options = values[tensors:]
-        # float16 models scale their loss, since an unscaled gradient would underflow.
-        if values[tensors] == "none" or (values[0].dtype is torch.float16 and not self.is_costly):
+        if values[tensors] == "none":
             ctx.save_for_backward(*values[:tensors])
             return self._evaluate(self.unwanted, None, values)[0]
-        loss, early = self._evaluate(ctx.needs_input_grad, None, values)
+        ctx.guess = guess = self.last_upstream if values[0].itemsize == 2 else 1
+        upstream = None if guess == 1 else float64_scalar(guess)
+        loss, early = self._evaluate(ctx.needs_input_grad, upstream, values)
         # Saved like this, the gradients are subject to checkpointing and freed with the graph.
         ctx.save_for_backward(*values[:tensors], *early)
         return loss
@@ -150,11 +154,12 @@ class FusedLoss:
         is_covered = not is_grad_enabled() and _has_storage(upstream) and type(upstream) is Tensor
         if is_covered and early:
             scale = upstream.item()
-            if scale == 1 and not _is_graph_retained():
+            if scale == ctx.guess and not _is_graph_retained():
                 return early + self.no_gradients
-            if math.isfinite(scale) and (
-                self.is_costly or all(gradient.itemsize > 2 for gradient in _present(early))
-            ):
+            is_narrow = any(each.itemsize == 2 for each in (saved[0], *_present(early)))
+            if math.isfinite(scale) and is_narrow and not self.is_costly:
+                self.last_upstream = scale
+            elif math.isfinite(scale):
                 multiply = Tensor.mul if _is_graph_retained() else Tensor.mul_
                 early = tuple(None if each is None else multiply(each, scale) for each in early)
                 return early + self.no_gradients

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from fastlik import _core
+from fastlik.torch._tensors import float64_scalar
 
 PANEL_BYTES = 104_000_000
 PANEL_ROWS = 2048
@@ -54,7 +55,7 @@ def linear_cross_entropy(
                 gradient.zero_()
         return True
     if not by_row:
-        upstream = _float64((1 if upstream is None else upstream.item()) / divisor)
+        upstream = float64_scalar((1 if upstream is None else upstream.item()) / divisor)
 
     most_rows = max(1, min(PANEL_ROWS, PANEL_BYTES // (2 * (classes + 2 * features))))
     panels = counted.tensor_split(math.ceil(len(counted) / most_rows))
@@ -81,7 +82,7 @@ def linear_cross_entropy(
             torch.mm(packed, weight.T, out=logits)
         else:
             torch.addmm(bias, packed, weight.T, out=logits)
-        part = loss.new_empty(len(indices)) if by_row else _float64(0)
+        part = loss.new_empty(len(indices)) if by_row else float64_scalar(0)
         scale = upstream[rows] if by_row and upstream is not None else upstream
         gradient = logits if with_gradient else None
         if not _core.tensor_cross_entropy(logits, target[rows], *options, part, gradient, scale):
@@ -104,12 +105,8 @@ def linear_cross_entropy(
         if gradient is not None and wide is not None:
             gradient.copy_(wide)
     if not by_row:
-        loss.copy_(_float64(total / divisor))
+        loss.copy_(float64_scalar(total / divisor))
     return True
-
-
-def _float64(value: float) -> Tensor:
-    return torch.scalar_tensor(value, dtype=torch.float64, device="cpu")
 
 
 def _add_product(total: Tensor, left: Tensor, right: Tensor, is_first: bool) -> None:

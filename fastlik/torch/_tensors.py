@@ -1,4 +1,4 @@
-"""Which calls the kernels may take over from PyTorch."""
+"""What the losses ask of a tensor: above all, whether the kernels may take it over."""
 
 from typing import Any
 
@@ -38,3 +38,7 @@ def are_plain(*tensors: Any) -> bool:
 
 def needs_gradient(tensor: Tensor) -> bool:
     return bool(tensor.requires_grad and torch.is_grad_enabled())
+
+
+def float64_scalar(value: float) -> Tensor:
+    return torch.scalar_tensor(value, dtype=torch.float64, device="cpu")

@@ -58,6 +58,16 @@ def test_a_retained_graph_gives_fresh_gradients(name, dtype):
 
 
 @each_loss
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
+def test_a_16_bit_gradient_does_not_depend_on_earlier_calls(name, dtype):
+    args, function = small_call(name, dtype), getattr(ours, name)
+    found = [results(function, args, {}, upstream) for upstream in (1, 300, 300, 0.3, 300, 1, 1)]
+    torch.testing.assert_close(found[2::2], [found[1], found[1], found[0]], rtol=0, atol=0)
+    torch.testing.assert_close(found[5], found[0], rtol=0, atol=0)
+    assert not torch.equal(found[0][1], found[1][1])
+
+
+@each_loss
 @each_reduction
 @pytest.mark.parametrize("upstream", [0.0, math.inf, math.nan])
 def test_extreme_upstream_gradients(name, reduction, upstream):
