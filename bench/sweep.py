@@ -108,6 +108,10 @@ def _draw_gaussian(case: Case, elements: float, dice: _Dice) -> Case:
 def _within_torch_signatures(case: Case) -> Case:
     """PyTorch has no sample weights or `out`, and takes a variance per element or per row."""
     case = replace(case, sample_weight=False, out=False)
+    if case.dtype == "float16" and case.reduction == "sum":  # a float16 sum would overflow
+        case = replace(case, reduction="mean")
+    if case.target == "soft" and case.logits == "masked":  # PyTorch gives NaN
+        case = replace(case, logits="normal")
     if case.family != "gaussian_nll":
         return case
     scale_per = "row" if case.scale_per in ("row", "column") else "full"

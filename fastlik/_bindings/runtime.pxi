@@ -41,12 +41,12 @@ def set_stall_guard(bint enabled):
     fl_set_stall_guard(enabled)
 
 
-def vector_math(str name, x):
+def vector_math(str name, ndarray x):
     """The kernels' own "exp", "exp_nonpositive", "log" or "log1p", for measuring its error."""
     cdef fl_math_function function = {
         "exp": FL_EXP, "exp_nonpositive": FL_EXP_NONPOSITIVE, "log": FL_LOG, "log1p": FL_LOG1P
     }[name]
     cdef fl_dtype dtype = computing_type_of(numeric(x, "x"))
-    cdef ndarray values = np.require(x, numpy_dtype(dtype), "CA"), result = np.empty_like(values)
+    cdef ndarray values = packed_floats(x.ravel(), dtype), result = np.empty_like(values)
     fl_vector_math(function, dtype, values.data, result.data, values.size)
     return result

@@ -4,7 +4,7 @@
  * process, can keep a worker off its core for milliseconds, and OpenMP waits for every worker. So
  * each parallel run is timed against what one thread would have taken, and the difference goes into
  * an account. While the account is overdrawn, loops run serially and a small share of their time
- * pays it back. Threads thus never cost more than that share, plus one stall. */
+ * pays it back. That bounds what threads can cost: the share, plus a stall. */
 #define _POSIX_C_SOURCE 200809L
 #include "runtime/parallel.h"
 
@@ -28,13 +28,13 @@
 #endif
 
 #define MAX_THREADS 256
+
+/* Times are in nanoseconds. */
 #define NANOSECONDS_PER_THREAD 2500.0 /* less work than this does not repay a fork and join */
 /* Moving the last of a share's data to another core takes longer than waiting for its thread. */
 #define NANOSECONDS_NOT_WORTH_TAKING 12000.0
-#define LONG_LOOP                                                                                  \
-    2e6 /* nanoseconds: a stall delays this little, since tasks go to whoever runs                 \
-         */
 #define SHORT_LOOP 5e4
+#define LONG_LOOP 2e6          /* a stall delays this little, since tasks go to whoever runs */
 #define MAX_CREDIT_IN_LOOPS 30 /* the less a loop can gain, the sooner it should give up */
 #define MAX_CREDIT 8e6
 #define MAX_DEBT 1e7 /* a suspended process is no sign of contention */
@@ -153,8 +153,7 @@ static double run_in_parallel(parallel_loop loop, int64_t count) {
 
 static bool threads_should_pay(double nanoseconds, double since_last_loop) {
     if (guard_disabled || nanoseconds >= LONG_LOOP) return true;
-    /* A short loop amid other work has little to gain, and finds the workers asleep or displaced.
-     */
+    /* Amid other work a short loop gains little, and finds the workers asleep or displaced. */
     if (nanoseconds < SHORT_LOOP && since_last_loop > 3 * nanoseconds + 1e4) return false;
     return balance + nanoseconds * REPAID_BY_SERIAL_TIME >= 0;
 }

@@ -126,7 +126,9 @@ static inline double weight_in_mean(const categorical_plan *plan, record_tile *t
     return sum_reals(t->result, t->count);
 }
 
-/* Where each record's label is in the strips, or -1 if it is in another segment. */
+#define IN_OTHER_SEGMENT INT64_MIN
+
+/* Where each record's label is in the strips. */
 FL_INLINE void locate_labels(const block *b, const record_tile *t, int64_t pitch,
                              int64_t *restrict offset) {
     const int64_t first = b->class_tile.start, classes = b->classes, count = b->records;
@@ -135,7 +137,7 @@ FL_INLINE void locate_labels(const block *b, const record_tile *t, int64_t pitch
         int64_t k = t->label[r] - first;
         int64_t at = across ? (r & -LANES) * (int32_t)classes + (r & (LANES - 1)) + k * LANES
                             : r * pitch + k;
-        offset[r] = k >= 0 && k < classes ? at : INT64_MIN;
+        offset[r] = k >= 0 && k < classes ? at : IN_OTHER_SEGMENT;
     }
 }
 
@@ -154,7 +156,8 @@ FL_NOINLINE void pick_label_logits(const block *b, const record_tile *t, real *r
     }
     FL_ALIGNED int64_t offset[MAX_RECORDS];
     locate_labels(b, t, b->logits.pitch, offset);
-    for (int r = 0; r < count; r++) picked[r] = offset[r] == INT64_MIN ? 0 : logits[offset[r]];
+    for (int r = 0; r < count; r++)
+        picked[r] = offset[r] == IN_OTHER_SEGMENT ? 0 : logits[offset[r]];
 }
 
 FL_NOINLINE void write_label_gradients(const block *b, const record_tile *t, strips out) {
@@ -175,7 +178,8 @@ FL_NOINLINE void write_label_gradients(const block *b, const record_tile *t, str
     FL_ALIGNED int64_t offset[MAX_RECORDS];
     locate_labels(b, t, out.pitch, offset);
     for (int r = 0; r < count; r++)
-        if (offset[r] != INT64_MIN) out.data[offset[r]] = out.data[offset[r]] * keeps[r] + adds[r];
+        if (offset[r] != IN_OTHER_SEGMENT)
+            out.data[offset[r]] = out.data[offset[r]] * keeps[r] + adds[r];
 }
 
 /* REST, or NaN for a record that holds +inf or only -inf. */
