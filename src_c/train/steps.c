@@ -10,6 +10,7 @@
 
 #include "runtime/parallel.h"
 #include "runtime/scratch.h"
+#include "train/pacer.h"
 #include "train/workspace.h"
 
 #define MIN_BLOCK_ROWS 48 /* a whole number of register tiles, and of vectors */
@@ -18,6 +19,10 @@
 #define BLOCK_ROW_BYTES 256
 #define ADAM_EPSILON 1e-8
 #define UPDATE_COST 20 /* the optimiser's pass, in forward passes of one record */
+/* In nanoseconds of forward passes. Threads never help a tiny step, and may not help a short one.
+ */
+#define TINY_STEP 5e3
+#define SHORT_STEP 5e4
 
 typedef struct {
     const fl_layer *layer;
@@ -28,6 +33,7 @@ struct fl_trainer {
     fl_training_options options;
     fl_workspace *work;
     double momentum_power, squares_momentum_power; /* to the number of steps taken */
+    fl_pacer pacer;
     int64_t block_rows, block_count;
     weight_block blocks[];
 };
@@ -59,7 +65,7 @@ fl_trainer *fl_new_trainer(const fl_network *network, const fl_training_options 
         free(work);
         return NULL;
     }
-    *trainer = (fl_trainer){*options, work, 1, 1, rows, block_count};
+    *trainer = (fl_trainer){*options, work, 1, 1, {0}, rows, block_count};
     list_blocks(work, rows, trainer->blocks);
     return trainer;
 }
@@ -78,15 +84,15 @@ typedef struct {
     const fl_run *run;
     int64_t first, count; /* among the run's records */
     int64_t parts;
+    bool is_alone;
     int column_threads, stages;
     fl_update update;
     _Atomic fl_train_status status;
 } batch;
 
 static void spread(const batch *b, int64_t count, double passes, fl_task *task) {
-    const fl_trainer *trainer = b->trainer;
-    double nanoseconds = passes * trainer->work->nanoseconds_per_record;
-    fl_parallel_for(count, trainer->options.threads == 1 ? 0 : nanoseconds, task, (void *)b);
+    double nanoseconds = passes * b->trainer->work->nanoseconds_per_record;
+    fl_parallel_for(count, b->is_alone ? 0 : nanoseconds, task, (void *)b);
 }
 
 static void take_loss(batch *b, int64_t first, int64_t count) {
@@ -163,7 +169,7 @@ static void update_block(void *context, int64_t index) {
             layer->input_stride, update.weight_rows, columns);
 }
 
-static fl_update next_step(fl_trainer *trainer, double learning_rate) {
+static fl_update next_update(fl_trainer *trainer, double learning_rate) {
     const fl_training_options *options = &trainer->options;
     /* A short batch is divided by the full size too, so that every record counts the same. */
     fl_update step = {.optimizer = options->optimizer,
@@ -182,34 +188,47 @@ static fl_update next_step(fl_trainer *trainer, double learning_rate) {
     return step;
 }
 
+static fl_train_status take_step(fl_trainer *trainer, batch *b, double learning_rate) {
+    if (b->run->loss_needs_caller) {
+        run_stages(b, FORWARD);
+        take_loss(b, 0, b->count);
+        run_stages(b, BACKWARD);
+    } else {
+        run_stages(b, FORWARD | LOSS | BACKWARD);
+    }
+    if (b->status != FL_TRAIN_OK) return b->status;
+    b->update = next_update(trainer, learning_rate);
+    spread(b, trainer->block_count, (double)(b->count + UPDATE_COST), update_block);
+    return FL_TRAIN_OK;
+}
+
 fl_train_status fl_train(fl_trainer *trainer, const fl_run *run) {
     if (!fl_scratch()) return FL_TRAIN_NO_MEMORY;
-    const fl_network *network = &trainer->work->network;
+    const fl_workspace *work = trainer->work;
     const int64_t batch_size = trainer->options.batch_size, total = run->records.count;
-    const int threads = trainer->options.threads;
-    /* Tiny networks stay in one piece, which saves calls to the loss. */
-    const bool is_tiny = trainer->work->nanoseconds_per_record * (double)batch_size < 5000;
-    const int row_threads = is_tiny ? 1 : fl_row_threads(network, batch_size, threads);
-    const int64_t parts = fl_count_blocks(network, batch_size, row_threads);
+    const double nanoseconds = work->nanoseconds_per_record * (double)(batch_size + UPDATE_COST);
+    const int threads = nanoseconds < TINY_STEP ? 1 : trainer->options.threads;
+    const int row_threads = fl_row_threads(&work->network, batch_size, threads);
+    const int64_t parts = fl_count_blocks(&work->network, batch_size, row_threads);
+    /* BLAS may round differently if a product's columns are shared out differently. */
+    const bool is_paced = threads > 1 && nanoseconds < SHORT_STEP && !work->uses_blas;
 
     const double *learning_rate = run->learning_rates;
     for (int64_t first = 0; first < total; first += batch_size) {
+        const int64_t count = fl_min(batch_size, total - first);
+        const bool is_alone = threads == 1 || (is_paced && fl_pacer_says_alone(&trainer->pacer));
         batch b = {.trainer = trainer,
                    .run = run,
                    .first = first,
-                   .count = fl_min(batch_size, total - first),
-                   .column_threads = row_threads == 1 && !is_tiny ? threads : 1};
-        b.parts = fl_min(parts, b.count);
-        if (run->loss_needs_caller) {
-            run_stages(&b, FORWARD);
-            take_loss(&b, 0, b.count);
-            run_stages(&b, BACKWARD);
-        } else {
-            run_stages(&b, FORWARD | LOSS | BACKWARD);
-        }
-        if (b.status != FL_TRAIN_OK) return b.status;
-        b.update = next_step(trainer, *learning_rate++);
-        spread(&b, trainer->block_count, (double)(b.count + UPDATE_COST), update_block);
+                   .count = count,
+                   .parts = fl_min(parts, count),
+                   .is_alone = is_alone,
+                   .column_threads = is_alone || row_threads > 1 ? 1 : threads};
+        const bool is_timed = is_paced && count == batch_size;
+        if (is_timed) fl_pacer_begin_step(&trainer->pacer);
+        const fl_train_status status = take_step(trainer, &b, *learning_rate++);
+        if (status != FL_TRAIN_OK) return status;
+        if (is_timed) fl_pacer_end_step(&trainer->pacer);
     }
     return FL_TRAIN_OK;
 }

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "linear/pages.h"
 #include "runtime/blas.h"
 #include "runtime/dispatch.h"
 #include "runtime/parallel.h"
@@ -99,7 +100,7 @@ static int64_t lay_out(const fl_network *network, int64_t rows, fl_gradient_reac
 }
 
 fl_workspace *fl_new_workspace(const fl_network *network, int64_t rows, fl_gradient_reach reach) {
-    fl_workspace *work = aligned_alloc(LINE_BYTES, lay_out(network, rows, reach, NULL));
+    fl_workspace *work = fl_allocate_pages(lay_out(network, rows, reach, NULL));
     if (!work) return NULL;
     *work = (fl_workspace){.network = *network,
                            .dense = dense_kernels(network->dtype),

@@ -71,6 +71,17 @@ def test_the_thread_count_changes_only_rounding(set_threads, threads):
     np.testing.assert_allclose(*predictions, rtol=1e-9)
 
 
+@pytest.mark.parametrize("batch_size", [16, 128])
+def test_steps_that_alternate_between_one_thread_and_all_repeat_their_bits(set_threads, batch_size):
+    set_threads(3)
+    x, y = data("categorical", 2000, 40)
+    first, second = (
+        unfitted("categorical", hidden=(150, 70)).fit(x, y, epochs=2, batch_size=batch_size)
+        for _ in range(2)
+    )
+    assert_same_model(first, second, x, y)
+
+
 def test_an_ensemble_on_a_pool_is_the_ensemble_in_turn(set_threads):
     set_threads(1)
     in_turn, x, y = fitted("heteroscedastic", 5)
