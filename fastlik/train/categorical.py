@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastlik import _core
-from fastlik.train.head import Head, Loss
+from fastlik.train.head import Head, Loss, Saved
 from fastlik.train.records import Array, as_records, check_finite
 
 FEW_CLASSES = 20  # with more, fractional labels that seldom repeat are taken for measurements
@@ -19,7 +19,7 @@ class Categorical:
     def make_head(self, y: Any, weight: Array | None) -> "CategoricalHead":
         labels = as_labels(y, "y")
         try:
-            classes = np.unique(labels)
+            classes = distinct(labels)
         except TypeError as error:
             raise TypeError(f"y's labels must be of one type that sorts: {error}") from None
         is_fractional = classes.dtype.kind == "f" and (classes % 1).any()
@@ -30,11 +30,11 @@ class Categorical:
             )
         return CategoricalHead(classes)
 
-    def restore_head(self, state: dict[str, Array]) -> "CategoricalHead":
-        classes = state["classes"]
+    def restore_head(self, saved: Saved) -> "CategoricalHead":
+        classes = saved("classes")
         if classes.ndim != 1 or not np.array_equal(classes, np.unique(classes)):
             raise ValueError("its classes are not a sorted list")
-        return CategoricalHead(classes.astype(object) if state["are_objects"] else classes)
+        return CategoricalHead(classes.astype(object) if saved("are_objects") else classes)
 
 
 def as_labels(y: Any, name: str) -> Array:
@@ -54,6 +54,18 @@ def as_labels(y: Any, name: str) -> Array:
     return labels
 
 
+def are_indices(labels: Array, limit: int) -> bool:
+    """The usual labels, 0 to K - 1, need no sorting or searching."""
+    is_integer = labels.dtype.kind in "iu" and len(labels) > 0
+    return is_integer and bool(labels.min() >= 0 and int(labels.max()) < limit)
+
+
+def distinct(labels: Array) -> Array:
+    if not are_indices(labels, len(labels)):
+        return np.unique(labels)
+    return np.flatnonzero(np.bincount(labels.astype(np.intp, copy=False))).astype(labels.dtype)
+
+
 def is_missing(label: Any) -> bool:
     """NaN differs from itself, and pandas's NA will not say."""
     equal = label == label
@@ -64,9 +76,12 @@ class CategoricalHead(Head):
     def __init__(self, classes: Array) -> None:
         self.classes = classes
         self.n_outputs = len(classes)
+        self.is_identity = are_indices(classes, len(classes))
 
     def encode(self, y: Any, name: str = "y") -> Array:
         labels = as_labels(y, name)
+        if self.is_identity and are_indices(labels, self.n_outputs):
+            return labels.astype(np.intp, copy=False)
         try:
             index = np.minimum(np.searchsorted(self.classes, labels), self.n_outputs - 1)
             unseen = self.classes[index] != labels
@@ -84,7 +99,7 @@ class CategoricalHead(Head):
         return "categorical"
 
     def log_likelihood(self, output: Array, target: Array) -> Array:
-        return np.negative(_core.cross_entropy(output, target, reduction="none"), dtype=np.float64)
+        return -_core.cross_entropy(output, target, reduction="none").astype(np.float64)
 
     def gradient(self, output: Array, target: Array) -> Array:
         return _core.cross_entropy_and_grad(output, target, reduction="sum")[1]
@@ -93,7 +108,7 @@ class CategoricalHead(Head):
         return _core.softmax(output, out=output)
 
     def decide(self, expectation: Array) -> Array:
-        return self.classes.take(expectation.argmax(1))
+        return np.asarray(self.classes.take(expectation.argmax(1)))
 
     def predict(self, output: Array) -> Array:
         return self.decide(output)  # the largest logit is the largest probability

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastlik.train.gaussian import squared_error
-from fastlik.train.head import Head, Loss
+from fastlik.train.head import Head, Loss, Saved
 from fastlik.train.records import Array, as_numbers, as_records, check_finite
 
 
@@ -47,9 +47,9 @@ class CustomHead(Head):
         return cls(likelihood, target.shape[1:], n_outputs)
 
     @classmethod
-    def restore(cls, likelihood: Likelihood, state: dict[str, Array]) -> "CustomHead":
-        y_shape = tuple(map(operator.index, state["y_shape"]))
-        return cls(likelihood, y_shape, operator.index(state["n_outputs"]))
+    def restore(cls, likelihood: Likelihood, saved: Saved) -> "CustomHead":
+        y_shape = tuple(map(operator.index, saved("y_shape")))
+        return cls(likelihood, y_shape, operator.index(saved("n_outputs")))
 
     def encode(self, y: Any, name: str = "y") -> Array:
         target = as_targets(y, name)
@@ -72,7 +72,8 @@ class CustomHead(Head):
         return self.loss_and_grad
 
     def log_likelihood(self, output: Array, target: Array) -> Array:
-        return np.negative(self.loss_and_grad(output, target)[0], dtype=np.float64)
+        # A copy, since the user may work in place, and `evaluate` goes on to use the output.
+        return -self.loss_and_grad(output.copy(), target)[0].astype(np.float64)
 
     def gradient(self, output: Array, target: Array) -> Array:
         return self.loss_and_grad(output, target)[1]

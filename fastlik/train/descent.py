@@ -119,13 +119,14 @@ class Descent(Fit):
         return training_score > best.score
 
     def _probe(self) -> float:
-        """The mean loss of a few training records, before any calibration."""
-        sample = thinned(self.train, PROBE_RECORDS)
-        target, weight = sample.targets_and_weights(sample.rows)
+        """The upper decile of a few training records' losses: high, but not an outlier's."""
+        rows = thinned(self.train, PROBE_RECORDS).rows
         with products(self.network, PROBE_RECORDS), np.errstate(all="ignore"):
-            output = self.network.apply(sample.x, sample.rows, None, self.threads)
-            scores = self.head.log_likelihood(output, target) + self.head.log_units
-            return -float(np.average(scores, weights=weight))
+            output = self.network.apply(self.train.x, rows, None, self.threads)
+            scores = np.sort(self.head.log_likelihood(output, self.train.target[rows]))
+        if not np.isfinite(scores).all():
+            return math.inf
+        return -float(scores[len(rows) // 10]) - self.head.log_units
 
     def _restore_best(self) -> None:
         if self.best is not None:

@@ -12,7 +12,7 @@ from typing import Any, Self
 import numpy as np
 
 from fastlik import _core
-from fastlik.train.head import Head, Loss
+from fastlik.train.head import Head, Loss, Saved
 from fastlik.train.records import Array, as_numbers, check_finite, column_statistics
 
 HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
@@ -41,11 +41,11 @@ class Gaussian:
             bool(self.heteroscedastic), values.ndim == 1, columns.mean, scale, np.zeros_like(scale)
         )
 
-    def restore_head(self, state: dict[str, Array]) -> "GaussianHead":
+    def restore_head(self, saved: Saved) -> "GaussianHead":
         centre, scale, shift = columns = np.array(
-            [state["centre"], state["scale"], state["shift"]], np.float64
+            [saved("centre"), saved("scale"), saved("shift")], np.float64
         )
-        is_scalar = bool(state["is_scalar"])
+        is_scalar = bool(saved("is_scalar"))
         if centre.ndim != 1 or (is_scalar and len(centre) != 1):
             raise ValueError("its targets' shape is inconsistent")
         if not (np.isfinite(columns).all() and (scale > 0).all()):
@@ -100,7 +100,7 @@ class GaussianHead(Head):
         losses = _core.gaussian_nll(
             self._mean(output), target, log_sigma=self._log_sigma(output), reduction="none"
         )
-        return -self.log_units - losses.sum(axis=1)
+        return np.asarray(-self.log_units - losses.sum(axis=1))
 
     def gradient(self, output: Array, target: Array) -> Array:
         _, d_mean, d_log_sigma = _core.gaussian_nll_and_grad(
@@ -127,9 +127,9 @@ class GaussianHead(Head):
 
     def fit_statistics(self, output: Array, target: Array) -> Array:
         """Squared standardised residuals, and then any log sigmas."""
-        residuals = target - self._mean(output)
+        residuals: Array = target - self._mean(output)
         if not self.heteroscedastic:
-            return residuals**2
+            return np.square(residuals)
         log_sigma = self._unshifted_log_sigma(output)
         return np.concatenate([(residuals * np.exp(-log_sigma)) ** 2, log_sigma], axis=1)
 

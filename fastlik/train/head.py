@@ -8,6 +8,8 @@ from fastlik.train.records import Array
 
 # A loss that `_core.Trainer.run` knows by name, or a function of (output, target).
 Loss: TypeAlias = str | Callable[[Array, Array], tuple[Array, Array]]
+# Looks up what `Head.state` gave, in a model file.
+Saved: TypeAlias = Callable[[str], Array]
 
 
 class Head(ABC):

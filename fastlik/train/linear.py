@@ -8,6 +8,7 @@ it: least squares then takes a single step.
 import math
 import warnings
 from threading import Event
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from fastlik.train.problem import Problem, Sample
 from fastlik.train.records import Array, records_per_copy
 
 BATCH_VALUES = 2**16
-MAX_WHITENED_COLUMNS = 2048  # beyond this, their covariance would dwarf the model
+MAX_WHITENED_COLUMNS = 1024  # beyond this, their covariance would dwarf the model
 MAX_ITERATIONS = 1000
 GRADIENT_TOLERANCE = 1e-9
 NULL_EIGENVALUE = 1e-13  # of the largest; directions below this hold only rounding error
@@ -36,6 +37,19 @@ class LinearFit(Fit):
         self.best_score = -math.inf
 
     def run(self, report: Report) -> None:
+        # The guard also keeps the idle threads of NumPy's and SciPy's BLAS off our cores.
+        with _blas.single_threaded():
+            self._minimize(report)
+        if len(self.history["train"]) >= MAX_ITERATIONS:
+            warnings.warn(
+                f"the linear fit had not converged after {MAX_ITERATIONS} iterations. Its "
+                "likelihood may have no maximum, as when classes are separable: pass a "
+                "weight_decay or a validation share",
+                RuntimeWarning,
+                stacklevel=5,  # the call of `fit`
+            )
+
+    def _minimize(self, report: Report) -> None:
         from scipy.optimize import minimize
 
         trainer = _core.Trainer(self.network, "sum", self.batch_size, 0.0, self.threads)
@@ -48,29 +62,16 @@ class LinearFit(Fit):
             loss, gradient = self._loss_and_gradient(trainer)
             return loss, (gradient if basis is None else basis.T @ gradient).ravel()
 
-        def record(_: Array) -> None:
+        def record(xk: Array) -> None:
             scores.append(self.best_score)
             report(len(scores) / MAX_ITERATIONS)
 
-        start = np.zeros(
-            (len(self.layer) if basis is None else basis.shape[1]) * self.head.n_outputs
-        )
-        options = {"maxiter": MAX_ITERATIONS, "gtol": GRADIENT_TOLERANCE, "ftol": 1e-15}
-        # The guard also keeps the idle threads of NumPy's and SciPy's BLAS off our cores.
-        with _blas.single_threaded():
-            minimize(
-                objective, start, jac=True, method="L-BFGS-B", callback=record, options=options
-            )
+        directions = len(self.layer) if basis is None else basis.shape[1]
+        start: Array = np.zeros(directions * self.head.n_outputs)
+        options: Any = {"maxiter": MAX_ITERATIONS, "gtol": GRADIENT_TOLERANCE, "ftol": 1e-15}
+        minimize(objective, start, jac=True, method="L-BFGS-B", callback=record, options=options)
         if not scores:
             record(start)
-        if len(scores) >= MAX_ITERATIONS:
-            warnings.warn(
-                f"the linear fit had not converged after {MAX_ITERATIONS} iterations. Its "
-                "likelihood may have no maximum, as when classes are separable: pass a "
-                "weight_decay or a validation share",
-                RuntimeWarning,
-                stacklevel=2,
-            )
 
     def _whitening_basis(self) -> Array | None:
         """Columns that span the useful weights and bias, each giving outputs of mean square 1."""

@@ -28,7 +28,7 @@ from fastlik.train.settings import Design, EnsembleOptions, Settings
 from fastlik.train.training import Training
 
 
-class NotFittedError(ValueError, AttributeError, RuntimeError):
+class NotFittedError(ValueError, AttributeError):
     """A model was used before `fit`."""
 
 

@@ -12,7 +12,7 @@ from fastlik.train.categorical import Categorical
 from fastlik.train.network import count_weights
 from fastlik.train.problem import Problem
 from fastlik.train.records import Array
-from fastlik.train.settings import Design, Settings
+from fastlik.train.settings import Settings
 
 MIN_STEPS, MAX_STEPS = 4_000, 40_000
 MIN_EPOCHS, USUAL_EPOCHS, MAX_EPOCHS = 10, 300, 1_000
@@ -30,11 +30,17 @@ def default_learning_rate(widths: tuple[int, ...]) -> float:
     return min(0.01, 8 / widths[0], 2 / max(widths[1:-1], default=1))
 
 
-def default_weight_decay(design: Design, optimizer: str, steps_per_epoch: int) -> float:
-    if not design.hidden:
+def default_weight_decay(
+    problem: Problem, optimizer: str, records: int, steps_per_epoch: int
+) -> float:
+    if not problem.design.hidden:
         return 0.0
     # Logits grow without end on separable classes. Real targets may need fine, large weights.
-    decay = 0.1 if isinstance(design.likelihood, Categorical) else 0.02
+    decay = 0.02
+    if isinstance(problem.design.likelihood, Categorical):
+        # A small validation share may hold no hard record, and then does not stop that growth.
+        is_split = isinstance(problem.validation, float)
+        decay = min(max(200 / records, 0.1), 1.0) if is_split else 0.1
     decay *= min(1, 250 / steps_per_epoch)  # or a long epoch's first records would be forgotten
     # Adam's steps keep their size as gradients shrink, and SGD's do not.
     return decay * (1 if optimizer == "adam" else 0.02)
@@ -64,7 +70,9 @@ class Plan:
         epochs = int(settings.epochs or default_epochs(widths, batch_size, steps_per_epoch))
         weight_decay = settings.weight_decay
         if weight_decay is None:
-            weight_decay = default_weight_decay(problem.design, settings.optimizer, steps_per_epoch)
+            weight_decay = default_weight_decay(
+                problem, settings.optimizer, records, steps_per_epoch
+            )
         return cls(
             optimizer=settings.optimizer,
             batch_size=batch_size,
@@ -82,7 +90,7 @@ class Plan:
     def learning_rates(self, first_step: int, count: int) -> Array:
         """A short climb to the full rate, and half a cosine from there down to 0."""
         steps = np.arange(first_step, first_step + count, dtype=np.float64)
-        rates = self.learning_rate * np.cos(steps * (math.pi / 2 / self.steps)) ** 2
+        rates: Array = self.learning_rate * np.cos(steps * (math.pi / 2 / self.steps)) ** 2
         warm_up = min(WARM_UP_STEPS, self.steps / 20)
         if first_step < warm_up:
             rates *= np.minimum(1, (steps + 1) / warm_up)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from fastlik import _core, _inputs
 
 Array: TypeAlias = NDArray[Any]
-Result = TypeVar("Result", Array, tuple[Array, Array])
+Result = TypeVar("Result", bound=Array | tuple[Array, Array])
 
 BLOCK_VALUES = 2**18  # the most numbers in a temporary array that grows with the records
 
@@ -32,7 +32,7 @@ def map_blocks(function: Callable[..., Result], size: int, x: Array, *others: Ar
     wholes: list[Array] = []
     for span in spans(len(x), size):
         result = function(x[span], *(other[span] for other in others))
-        parts = result if isinstance(result, tuple) else (result,)
+        parts: Any = result if isinstance(result, tuple) else (result,)
         wholes = wholes or [np.empty((len(x), *part.shape[1:]), part.dtype) for part in parts]
         for whole, part in zip(wholes, parts, strict=True):
             whole[span] = part

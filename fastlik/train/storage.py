@@ -30,11 +30,6 @@ from fastlik.train.records import Array, Schema
 from fastlik.train.settings import Design, EnsembleOptions, check_count
 
 FORMAT_VERSION = 1
-BUILT_IN = {
-    "categorical": Categorical(),
-    "gaussian": Gaussian(),
-    "heteroscedastic gaussian": Gaussian(heteroscedastic=True),
-}
 
 
 @dataclass(frozen=True)
@@ -45,12 +40,22 @@ class Contents:
     members: list[Member]
 
 
+def _name(likelihood: Any) -> str:
+    if isinstance(likelihood, Gaussian):
+        return "heteroscedastic gaussian" if likelihood.heteroscedastic else "gaussian"
+    if isinstance(likelihood, Categorical):
+        return "categorical"
+    return f"custom {type(likelihood).__name__}"
+
+
+BUILT_IN = {_name(each): each for each in (Categorical(), Gaussian(), Gaussian(True))}
+
+
 def write(path: str | os.PathLike[str], contents: Contents) -> None:
     design, first = contents.design, contents.members[0]
-    names = [name for name, likelihood in BUILT_IN.items() if likelihood == design.likelihood]
     description = {
         **vars(design),
-        "likelihood": names[0] if names else f"custom {type(design.likelihood).__name__}",
+        "likelihood": _name(design.likelihood),
         "ensemble": contents.ensemble and asdict(contents.ensemble),
         "members": len(contents.members),
         **asdict(contents.schema),
@@ -87,7 +92,7 @@ def read(path: str | os.PathLike[str], custom: Likelihood | None) -> Contents:
                 f"{path} was fitted with a {name} likelihood: open it with "
                 "fl.load(path, likelihood=...), passing one like it"
             )
-    elif name in BUILT_IN and custom not in (None, BUILT_IN[name]):
+    elif name in BUILT_IN and custom is not None and _name(custom) != name:
         raise ValueError(f"{path} has the built-in {name} likelihood: leave out likelihood=")
     with _blaming(path):
         return _assemble(
@@ -134,16 +139,14 @@ def _assemble(arrays: dict[str, Array], description: dict[str, Any], likelihood:
 def _assemble_member(
     arrays: dict[str, Array], prefix: str, design: Design, schema: Schema
 ) -> Member:
-    state = {
-        name.removeprefix(f"{prefix}head."): array
-        for name, array in arrays.items()
-        if name.startswith(f"{prefix}head.")
-    }
+    def saved(name: str) -> Array:
+        return arrays[f"{prefix}head.{name}"]
+
     head: Head
     if isinstance(design.likelihood, Categorical | Gaussian):
-        head = design.likelihood.restore_head(state)
+        head = design.likelihood.restore_head(saved)
     else:
-        head = CustomHead.restore(design.likelihood, state)
+        head = CustomHead.restore(design.likelihood, saved)
 
     # The network is made only once the file has shown that it holds so many weights.
     widths = (math.prod(schema.shape), *design.hidden, check_count(head.n_outputs, "its outputs"))

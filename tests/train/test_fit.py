@@ -179,6 +179,13 @@ def test_divergence_raises_and_leaves_no_model(kind, size, optimizer, validation
         model.predict(data(kind)[0])
 
 
+def test_a_linear_fit_that_has_not_converged_warns(monkeypatch):
+    monkeypatch.setattr("fastlik.train.linear.MAX_ITERATIONS", 2)
+    with pytest.warns(RuntimeWarning, match="had not converged") as caught:
+        unfitted("categorical", hidden=()).fit(*data("categorical"), validation=None)
+    assert caught[0].filename == __file__
+
+
 class Terminal(io.StringIO):
     def isatty(self):
         return True

@@ -88,7 +88,16 @@ def test_results_do_not_depend_on_the_blocks(kind, size):
 
 @pytest.mark.parametrize(
     "labels",
-    [[-100, 7], [False, True], [0.5, 2.0], ["no", "yes"], [b"a", b"bb"], np.uint64([1, 2**63 + 1])],
+    [
+        [0, 1],
+        np.uint8([1, 5]),
+        [-100, 7],
+        [False, True],
+        [0.5, 2.0],
+        ["no", "yes"],
+        [b"a", b"bb"],
+        np.uint64([1, 2**63 + 1]),
+    ],
     ids=str,
 )
 @pytest.mark.parametrize("hold", [np.array, list, pd.Series, pd.DataFrame])
@@ -195,6 +204,13 @@ def test_bad_input_is_named_and_changes_nothing(error, message, call):
     with pytest.raises(error, match=message or None):
         call(model)
     assert_array_equal(model.predict_proba(FRAME), before)
+
+
+@pytest.mark.parametrize("label", [-100, -1, 3, 1.5])
+def test_a_number_outside_the_classes_is_never_seen(label):
+    model = unfitted("categorical").fit(X, np.arange(200) % 3, epochs=1)
+    with pytest.raises(ValueError, match=rf"y\[1\] is {label}, a label never seen"):
+        model.log_likelihood(X[:2], [0, label])
 
 
 def test_a_gaussian_target_never_broadcasts():
