@@ -10,11 +10,9 @@ import numpy as np
 
 import fastlik as fl
 
-LEARNING_RATE = 1e-3
-
 
 class Contestant(Protocol):
-    def __init__(self, widths: Sequence[int], batch_size: int) -> None: ...
+    def __init__(self, widths: Sequence[int], batch_size: int, rate: float = 1e-3) -> None: ...
 
     def fit(self, x: np.ndarray, y: np.ndarray, epochs: int) -> None:
         """Start afresh, and make `epochs` shuffled passes."""
@@ -23,9 +21,9 @@ class Contestant(Protocol):
 
 
 class Fastlik:
-    def __init__(self, widths: Sequence[int], batch_size: int) -> None:
+    def __init__(self, widths: Sequence[int], batch_size: int, rate: float = 1e-3) -> None:
         self.model = fl.MLP(fl.Categorical(), hidden=widths[1:-1])
-        self.batch_size = batch_size
+        self.batch_size, self.rate = batch_size, rate
         self.predict_proba = self.model.predict_proba
 
     def fit(self, x: np.ndarray, y: np.ndarray, epochs: int) -> None:
@@ -34,7 +32,7 @@ class Fastlik:
             y,
             epochs=epochs,
             batch_size=self.batch_size,
-            learning_rate=LEARNING_RATE,
+            learning_rate=self.rate,
             validation=None,
             progress=False,
         )
@@ -43,7 +41,7 @@ class Fastlik:
 class Jax:
     """A whole epoch is one compiled `lax.scan`."""
 
-    def __init__(self, widths: Sequence[int], batch_size: int) -> None:
+    def __init__(self, widths: Sequence[int], batch_size: int, rate: float = 1e-3) -> None:
         import jax
         import jax.numpy as jnp
 
@@ -62,9 +60,9 @@ class Jax:
                 value, g = jax.value_and_grad(loss)(layers, x[rows], y[rows])
                 m = jax.tree.map(lambda m, g: 0.9 * m + 0.1 * g, m, g)
                 v = jax.tree.map(lambda v, g: 0.999 * v + 0.001 * g * g, v, g)
-                rate = LEARNING_RATE * jnp.sqrt(1 - 0.999**t) / (1 - 0.9**t)
+                corrected = rate * jnp.sqrt(1 - 0.999**t) / (1 - 0.9**t)
                 layers = jax.tree.map(
-                    lambda w, m, v: w - rate * m / (jnp.sqrt(v) + 1e-8), layers, m, v
+                    lambda w, m, v: w - corrected * m / (jnp.sqrt(v) + 1e-8), layers, m, v
                 )
                 return (layers, m, v, t + 1), value
 
@@ -95,17 +93,17 @@ class Jax:
 class PyTorch:
     """Fused Adam, and batches indexed straight from one tensor."""
 
-    def __init__(self, widths: Sequence[int], batch_size: int) -> None:
+    def __init__(self, widths: Sequence[int], batch_size: int, rate: float = 1e-3) -> None:
         import torch
 
-        self.torch, self.widths, self.batch_size = torch, widths, batch_size
+        self.torch, self.widths, self.batch_size, self.rate = torch, widths, batch_size, rate
 
     def fit(self, x: np.ndarray, y: np.ndarray, epochs: int) -> None:
         torch, nn = self.torch, self.torch.nn
         torch.manual_seed(0)
         layers = [part for pair in pairwise(self.widths) for part in (nn.Linear(*pair), nn.ReLU())]
         self.network = nn.Sequential(*layers[:-1])
-        adam = torch.optim.Adam(self.network.parameters(), LEARNING_RATE, fused=True)
+        adam = torch.optim.Adam(self.network.parameters(), self.rate, fused=True)
         inputs, labels = torch.from_numpy(x), torch.from_numpy(y).long()
         for _ in range(epochs):
             for rows in torch.randperm(len(x)).split(self.batch_size):
@@ -119,14 +117,14 @@ class PyTorch:
 
 
 class ScikitLearn:
-    def __init__(self, widths: Sequence[int], batch_size: int) -> None:
+    def __init__(self, widths: Sequence[int], batch_size: int, rate: float = 1e-3) -> None:
         from sklearn.neural_network import MLPClassifier
 
         self.model = MLPClassifier(
             widths[1:-1],
             alpha=0,
             batch_size=batch_size,
-            learning_rate_init=LEARNING_RATE,
+            learning_rate_init=rate,
             n_iter_no_change=10**9,
             random_state=0,
         )
