@@ -28,8 +28,8 @@ def assert_within(actual, expected, what="result"):
         if good.all():
             return
         good |= (actual == value) | (np.isnan(actual) & np.isnan(value)) | unspecified
-        may_overflow = np.isfinite(slack) & (abs(value) + slack > float(oracle.FINFO[dtype].max))
-        good |= may_overflow & (actual == np.sign(value) * np.inf)
+        reach = np.sign(actual) * value + slack
+        good |= np.isinf(actual) & np.isfinite(slack) & (reach > float(oracle.FINFO[dtype].max))
     if not good.all():
         at = tuple(np.argwhere(~good)[0].tolist())
         raise AssertionError(

@@ -49,15 +49,16 @@ def ulp(value, dtype):
     return np.ldexp(value.dtype.type(float(info.eps)), exponent - 1)
 
 
-def _flushable(value, computing):
-    """|value| where it is below the normal range, and so may come out as 0."""
+def _flushable(value, computing, slack=0):
+    """|value| where, give or take `slack`, it is below the normal range and so may be 0."""
     size = abs(value)
-    return np.where(size < 1.001 * float(FINFO[computing].tiny), size, 0)
+    return np.where(size - slack < 1.001 * float(FINFO[computing].tiny), size, 0)
 
 
 def _stored(value, slack, computing, dtype, unspecified=False):
     """A result of type `dtype`: narrowing from the computing type may cost one more unit."""
-    slack = slack + _flushable(value, computing)
+    near_underflow = np.minimum(slack, 2 * float(FINFO[computing].tiny))
+    slack = slack + _flushable(value, computing, near_underflow)
     if dtype != computing:
         slack = slack + ulp(value, dtype)
     return Expected(value, slack, dtype, unspecified)
@@ -68,6 +69,11 @@ def _leading(sample_weight, shape, wide):
     return np.ones(shape, wide) * weight.reshape(weight.shape + (1,) * (len(shape) - weight.ndim))
 
 
+def _sum_overflows(size):
+    """Whether finite terms of this total magnitude can overflow a float64 sum on the way."""
+    return (size > FINFO[F64].max) & (size < np.inf)
+
+
 def _reduced(loss, slack, total, reduction, computing, unspecified=np.False_):
     each = _stored(loss, slack, computing, computing, unspecified)
     if reduction == "none":
@@ -75,8 +81,8 @@ def _reduced(loss, slack, total, reduction, computing, unspecified=np.False_):
     divisor = (total or np.nan) if reduction == "mean" else 1
     size = abs(loss).sum()
     slack = each.slack.sum() + float(FINFO[F64].eps) * size
-    overflows = FINFO[F64].max < size < np.inf
-    return Expected(loss.sum() / divisor, slack / divisor, float, unspecified.any() | overflows)
+    unspecified = unspecified.any() | _sum_overflows(size)
+    return Expected(loss.sum() / divisor, slack / divisor, float, unspecified)
 
 
 def _gradient_factor(total, reduction):
@@ -210,8 +216,8 @@ def cross_entropy_and_grad(
         slack += ULPS * float(FINFO[computing].smallest_subnormal)
 
     # Before sample weights, a probability or its product with c may underflow to 0.
-    lost = c_sum * rows.flushed_mass + _flushable(c_sum * rows.log_sum, computing)
-    loss_slack += abs(weight) * lost
+    lost = c_sum * rows.flushed_mass
+    loss_slack += abs(weight) * (lost + _flushable(c_sum * rows.log_sum, computing, lost))
     lost = c_sum * rows.flushed + _flushable(c_sum * np.minimum(rows.p, rows.complement), computing)
     slack += np.inf if unknown_total else abs(factor) * lost
 
@@ -274,10 +280,11 @@ def gaussian_nll_and_grad(mean, target, *, reduction="mean", sample_weight=None,
         # Each float64 addition may round by half an eps, but the error must not grow past a tile.
         additions = min(y.size // max(np.size(argument), 1) - 1, 1024)
         slack = slack + additions * float(FINFO[F64].eps) / 2 * abs(term)
-        term, slack, unspecified = (
-            _summed_to(np.shape(argument), a) for a in (term, slack, unspecified)
+        term, slack, unspecified, size = (
+            _summed_to(np.shape(argument), a) for a in (term, slack, unspecified, abs(term))
         )
-        return _stored(term, slack, computing, float_type(argument, computing), unspecified > 0)
+        unspecified = (unspecified > 0) | _sum_overflows(size)
+        return _stored(term, slack, computing, float_type(argument, computing), unspecified)
 
     # The spacing of a subnormal residual is more than eps times its size.
     coarseness = np.where(residual == 0, 1, np.maximum(1, float(info.tiny) / abs(residual) / ULPS))
