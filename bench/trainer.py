@@ -1,9 +1,11 @@
 """The trainer's speed beside JAX, PyTorch and scikit-learn, and its memory.
 
-python -m bench.trainer [fit] [predict] [epochs] [memory]
+python -m bench.trainer [fit] [predict] [epochs] [interrupt] [memory]
 """
 
 import argparse
+import signal
+import threading
 import time
 from functools import partial
 from typing import NamedTuple
@@ -115,6 +117,23 @@ def epochs() -> None:
     print(timing.verdict("epoch 50 is as fast as epoch 2", measured, late < 1.1 * early))
 
 
+def interrupt() -> None:
+    """From Ctrl-C to the return of `fit`, which still has to find sigma."""
+    case, after = CASES[-1], 1.0
+    x = case.data(50_000)[0]
+    wide = fl.MLP(fl.Gaussian(), hidden=case.widths[1:-1])
+    delays = []
+    for model in (wide, fl.Ensemble(fl.MLP(fl.Gaussian(), hidden=(32,)))):
+        threading.Timer(after, signal.pthread_kill, (threading.get_ident(), signal.SIGINT)).start()
+        start = time.perf_counter()
+        try:
+            model.fit(x, x[:, 0], epochs=10_000, validation=None, progress=False)
+        except KeyboardInterrupt:
+            delays.append(time.perf_counter() - start - after)
+        assert np.isfinite(model.predict_sigma(x[:1])).all()
+    print(timing.verdict("within a second", timing.format_seconds(max(delays)), max(delays) < 1))
+
+
 def memory() -> None:
     """Peak memory on uint8 images, beyond the images themselves."""
     rng = np.random.default_rng(0)
@@ -132,7 +151,7 @@ def memory() -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (fit, predict, epochs, memory)}
+    parts = {part.__name__: part for part in (fit, predict, epochs, interrupt, memory)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; all by default")
     for name in parser.parse_args().parts or parts:
