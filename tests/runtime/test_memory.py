@@ -155,4 +155,4 @@ def test_recycled_results_are_bounded():
         del results
         print(used("VmRSS") - before)
     """)
-    assert int(growth) < 72 * MEGABYTE
+    assert int(growth) < 4 * 32 * MEGABYTE  # four results are kept, of the 315 MB that were freed
