@@ -92,7 +92,7 @@ class BuildVariants(build_ext):
             probe.write_text(program)
             try:
                 objects = self.compiler.compile([str(probe)], directory, extra_postargs=flags)
-                self.compiler.link_executable(objects, "probe", directory, extra_postargs=flags)
+                self.compiler.link_shared_object(objects, "probe", directory, extra_postargs=flags)
             except (CompileError, LinkError):
                 self.warn("this compiler has no OpenMP, so fastlik will run on one thread")
                 return []

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 def to_array(value: Any, name: str) -> NDArray[Any]:
     """`value` as an ndarray of any dtype, sharing its memory where NumPy can."""
-    if "numpy.ma" in sys.modules and isinstance(value, np.ma.MaskedArray):
+    rows = value if isinstance(value, list | tuple) else [value]
+    if "numpy.ma" in sys.modules and any(isinstance(row, np.ma.MaskedArray) for row in rows[:1]):
         raise TypeError(
             f"{name} is a masked array, whose mask would be lost: fill it, and give the masked "
             "records a sample_weight of 0 (or masked classes a logit of -inf)"

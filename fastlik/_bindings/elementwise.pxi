@@ -18,7 +18,10 @@ cdef inline ndarray operand(value, str name, int *widest):
     cdef ndarray array
     if is_python_number(value):
         array = empty(0, NULL, FL_FLOAT64)
-        (<double *>array.data)[0] = value
+        try:
+            (<double *>array.data)[0] = value
+        except OverflowError:
+            raise ValueError(f"{name} is an integer too large for float64: rescale it") from None
         return array
     array = numeric(value, name)
     if is_float(array):

@@ -7,7 +7,7 @@
 from libc.math cimport isfinite
 
 
-cdef extern from "linear/pages.h" nogil:
+cdef extern from "runtime/pages.h" nogil:
     void fl_prefer_huge_pages(void *data, int64_t bytes)
 
 cdef extern from "simd/half.h" nogil:

@@ -52,7 +52,14 @@ FL_INLINE vreal v_permute(vreal v, vbits lanes) {
     return INTRINSIC(permutexvar)((__m512i)lanes, v);
 }
 
-#if FL_REAL_BITS == 32
+#if FL_REAL_BITS == 64
+/* The table's entry for each lane's low four bits. With it, exp.h relies on v_ldexp_where rounding
+ * n down. float32's polynomial is too short to gain. */
+#define FL_HAS_EXP_TABLE
+FL_INLINE vreal v_look_up_16(const real *table, vbits index) {
+    return _mm512_permutex2var_pd(v_load(table), (__m512i)index, v_load(table + LANES));
+}
+#else
 FL_INLINE vdouble v_widen(vreal v, int half) {
     return _mm512_cvtps_pd(half ? _mm512_extractf32x8_ps(v, 1) : _mm512_castps512_ps256(v));
 }

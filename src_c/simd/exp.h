@@ -22,11 +22,40 @@ FL_INLINE vreal v_exp_reduced(vreal x, vreal n) {
     return (V_POLYNOMIAL(r, q) * r + 1) * r + 1;
 }
 
+#if defined(FL_HAS_EXP_TABLE)
+/* With n a multiple of 1/16 and its fraction's power from a table, |r| <= ln(2) / 32 needs half the
+ * polynomial. The fit is within 0.3 ULP. */
+FL_INLINE vreal v_exp_where(vmask in_range, vreal x) {
+    static const real q[] = {0.0013889034639665864, 0.008333449934107185, 0.04166666666495362,
+                             0.16666666665296223, 0.5};
+    static const real powers[16] = {1.0,
+                                    1.0442737824274138,
+                                    1.0905077326652577,
+                                    1.1387886347566916,
+                                    1.189207115002721,
+                                    1.241857812073484,
+                                    1.2968395546510096,
+                                    1.3542555469368927,
+                                    1.4142135623730951,
+                                    1.4768261459394993,
+                                    1.5422108254079407,
+                                    1.6104903319492543,
+                                    1.681792830507429,
+                                    1.7562521603732995,
+                                    1.8340080864093424,
+                                    1.9152065613971474};
+    const real shift = ROUNDING_SHIFT / 16;
+    vreal shifted = x * LOG2_E + shift, n = shifted - shift;
+    vreal r = x - n * LN2_HIGH - n * LN2_LOW, power = v_look_up_16(powers, (vbits)shifted);
+    return v_ldexp_where(in_range, (V_POLYNOMIAL(r, q) * r + 1) * (power * r) + power, n, shifted);
+}
+#else
 FL_INLINE vreal v_exp_where(vmask in_range, vreal x) {
     const real shift = ROUNDING_SHIFT + EXPONENT_BIAS;
     vreal biased_n = x * LOG2_E + shift, n = biased_n - shift;
     return v_ldexp_where(in_range, v_exp_reduced(x, n), n, biased_n);
 }
+#endif
 
 /* exp(x) for x <= 0. At most 1.3 ULP; exactly 0 below the normal range and at -inf; NaN stays NaN.
  */

@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "linear/pages.h"
 #include "runtime/blas.h"
 #include "runtime/dispatch.h"
+#include "runtime/pages.h"
 #include "runtime/parallel.h"
 
 FL_DEFINE_DISPATCH(fl_dense_kernels, dense_kernels)

@@ -79,6 +79,12 @@ static inline fl_status read_labels(const categorical_plan *plan, record_tile *t
     box_of_records(&box, plan, t, LABELS);
     const int64_t *restrict given = view_labels(&box, ignored == -1 ? -2 : -1, t->spare, buffer);
 
+    /* With few classes, the labels are a good part of what comes from memory. */
+    for (int r = 0; plan->prefetches && given != buffer && r < count;
+         r += 64 / (int)sizeof(int64_t))
+        __builtin_prefetch(
+            (const void *)((uintptr_t)given + (uintptr_t)(count + r) * sizeof(int64_t)));
+
     int64_t any_invalid = 0;
     for (int r = 0; r < count; r++) {
         int64_t label = given[r];

@@ -4,7 +4,7 @@
 
 #include "kernels/weights.h"
 #include "linear/kernels/products.h"
-#include "linear/pages.h"
+#include "runtime/pages.h"
 #include "runtime/sum.h"
 
 #define TOTAL_PIECE 8192 /* elements of a gradient that one task totals */

@@ -1,7 +1,7 @@
 /* Huge pages for large blocks that are written once and soon freed. With small pages, the faults
  * on such a block take longer than a kernel's whole pass over it. */
-#ifndef FL_LINEAR_PAGES_H
-#define FL_LINEAR_PAGES_H
+#ifndef FL_RUNTIME_PAGES_H
+#define FL_RUNTIME_PAGES_H
 
 #include <stdint.h>
 

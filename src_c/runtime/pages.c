@@ -1,5 +1,5 @@
 #define _DEFAULT_SOURCE
-#include "linear/pages.h"
+#include "runtime/pages.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>
