@@ -37,6 +37,8 @@
 #define LONG_LOOP 2e6          /* a stall delays this little, since tasks go to whoever runs */
 #define MAX_CREDIT_IN_LOOPS 30 /* the less a loop can gain, the sooner it should give up */
 #define MAX_CREDIT 8e6
+#define GOOD_RUN_IN_LOOPS 20
+#define SHARE_OF_A_FIRST_DEBT 0.05
 #define MAX_DEBT 1e7 /* a suspended process is no sign of contention */
 #define REPAID_BY_SERIAL_TIME 0.08
 #define REPAID_BY_ANY_TIME 0.01 /* so that old trouble is forgotten */
@@ -180,11 +182,14 @@ void fl_parallel_for(int64_t count, double nanoseconds, fl_task *task, void *con
             threads_started = threads;
             gain = 0;
         }
+        /* After a good run, one stall is more likely a hiccup than a rival: try again soon. */
+        if (balance > GOOD_RUN_IN_LOOPS * nanoseconds && balance + gain < 0)
+            gain = (balance + gain) * SHARE_OF_A_FIRST_DEBT - balance;
         if (balance + gain < 0) count_usable_cpus(); /* the affinity may have shrunk */
     } else {
         run_serially(count, task, context);
         balance_time = now();
-        gain = (balance_time - start) * REPAID_BY_SERIAL_TIME;
+        gain = fmin((balance_time - start) * REPAID_BY_SERIAL_TIME, fmax(-balance, 0));
     }
     balance =
         fmax(-MAX_DEBT, fmin(balance + gain, fmin(MAX_CREDIT_IN_LOOPS * nanoseconds, MAX_CREDIT)));
