@@ -19,7 +19,7 @@ lint: $(VENV)/has-lint $(VENV)/has-build
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
-	$(BIN)/cython-lint $(shell find fastlik -name '*.pyx' -o -name '*.px[id]')
+	PATH="$(abspath $(BIN)):$$PATH" cython-lint $(shell find fastlik -name '*.pyx' -o -name '*.px[id]')
 	$(BIN)/clang-format --dry-run --Werror $(C_FILES)
 	CFLAGS=-Werror $(BIN)/python setup.py -q build_ext --build-temp build/lint --build-lib build/lint
 

@@ -51,6 +51,7 @@ def assert_points_at(text, argument, position, value):
 
 UNREADABLE = {
     "masked": np.ma.masked_array,
+    "masked rows": lambda x: [np.ma.masked_array(row) for row in x],
     "sparse": lambda a: scipy.sparse.csr_matrix(np.atleast_2d(a)),
     "complex": lambda a: a.astype(complex),
     "longdouble": lambda a: a.astype(np.longdouble),
