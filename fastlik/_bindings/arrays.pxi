@@ -50,8 +50,12 @@ cdef inline bint is_float(ndarray array) noexcept:
     return 0 <= dtype_of(array) <= <int>FL_FLOAT64
 
 
+cdef inline fl_dtype computing_type_for(fl_dtype dtype) noexcept:
+    return FL_FLOAT32 if dtype <= FL_FLOAT32 else FL_FLOAT64
+
+
 cdef inline fl_dtype computing_type_of(ndarray array) noexcept:
-    return FL_FLOAT32 if dtype_of(array) <= FL_FLOAT32 else FL_FLOAT64
+    return computing_type_for(<fl_dtype>dtype_of(array))
 
 
 cdef inline object numpy_dtype(fl_dtype computing_type):

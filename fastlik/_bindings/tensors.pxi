@@ -110,10 +110,6 @@ cdef bint finish_tensor_batch(const tensor_batch *views, fl_status status, doubl
     return True
 
 
-cdef inline fl_dtype computing_type_for(fl_dtype dtype) noexcept:
-    return FL_FLOAT64 if dtype == FL_FLOAT64 else FL_FLOAT32
-
-
 cdef int set_tensor_target(
     fl_cross_entropy_problem *problem, tensor_view *view, target, class_weight,
     int64_t ignore_index, double label_smoothing,
