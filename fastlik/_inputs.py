@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 
 def to_array(value: Any, name: str) -> NDArray[Any]:
     """`value` as an ndarray of any dtype, sharing its memory where NumPy can."""
-    rows = value if isinstance(value, list | tuple) else [value]
-    if "numpy.ma" in sys.modules and any(isinstance(row, np.ma.MaskedArray) for row in rows[:1]):
+    if "numpy.ma" in sys.modules and _is_masked(value):
         raise TypeError(
             f"{name} is a masked array, whose mask would be lost: fill it, and give the masked "
             "records a sample_weight of 0 (or masked classes a logit of -inf)"
@@ -28,6 +27,12 @@ def to_array(value: Any, name: str) -> NDArray[Any]:
     if array.dtype == object and _has_numeric_columns(value):
         return np.asarray(value.to_numpy(dtype=np.float64, na_value=np.nan))
     return array
+
+
+def _is_masked(value: Any) -> bool:
+    """A masked array, or a list with one among its rows."""
+    kinds = set(map(type, value)) if isinstance(value, list | tuple) else {type(value)}
+    return any(issubclass(kind, np.ma.MaskedArray) for kind in kinds)
 
 
 def _has_numeric_columns(value: Any) -> bool:

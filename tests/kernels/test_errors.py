@@ -52,6 +52,7 @@ def assert_points_at(text, argument, position, value):
 UNREADABLE = {
     "masked": np.ma.masked_array,
     "masked rows": lambda x: [np.ma.masked_array(row) for row in x],
+    "a masked last row": lambda x: [*x[:-1], np.ma.masked_array(x[-1])],
     "sparse": lambda a: scipy.sparse.csr_matrix(np.atleast_2d(a)),
     "complex": lambda a: a.astype(complex),
     "longdouble": lambda a: a.astype(np.longdouble),
