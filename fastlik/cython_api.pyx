@@ -248,7 +248,7 @@ cdef Status gaussian_nll(
         for p in range(2):
             problem.parameter[p] = views[MEANS + p].array
             problem.gradient[p] = views[D_MEAN + p].array
-            if size == 0 and views[D_MEAN + p].high:  # a sum of nothing
+            if size == 0 and has_elements(&views[D_MEAN + p]):  # a sum of nothing
                 (<floating *>problem.gradient[p].data)[0] = 0
         memset(&gaussian, 0, sizeof(gaussian))
         gaussian.form = <fl_scale_form>form

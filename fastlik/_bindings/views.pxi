@@ -1,7 +1,6 @@
 # Memory that a compiled caller describes by pointer and strides, and what can be checked about it.
 
-from libc.stdint cimport intptr_t
-from libc.stdlib cimport llabs
+include "strides.pxi"
 
 
 cdef extern from * nogil:
@@ -15,7 +14,7 @@ cdef struct View:
     fl_array array
     int64_t shape[2]
     int64_t strides[2]  # in bytes, and 0 along an axis of length 1
-    intptr_t low, high
+    Bounds bounds
 
 
 cdef inline bint product_fits(int64_t a, int64_t b) noexcept nogil:
@@ -31,7 +30,7 @@ cdef inline Status describe(
     view.array.strides = view.strides
     view.array.dtype = dtype
     view.shape[0], view.shape[1] = rows, columns
-    view.strides[0] = view.strides[1] = view.low = view.high = 0
+    view.strides[0] = view.strides[1] = view.bounds.low = view.bounds.high = 0
     if rows < 0 or columns < 0:
         return BAD_SIZE
     if rows == 0 or columns == 0:
@@ -49,21 +48,12 @@ cdef inline Status describe(
         return BAD_SIZE
     view.strides[0] = row_stride * itemsize if rows > 1 else 0
     view.strides[1] = column_stride * itemsize if columns > 1 else 0
-    cdef int64_t down = (rows - 1) * view.strides[0], across = (columns - 1) * view.strides[1]
-    view.low = <intptr_t>data + min(down, 0) + min(across, 0)
-    view.high = <intptr_t>data + max(down, 0) + max(across, 0) + itemsize
+    view.bounds = bounds_of(data, 2, view.shape, view.strides, itemsize)
     return OK
 
 
-cdef inline bint overlaps_itself(const View *view) noexcept nogil:
-    """False if whole rows follow one another, or whole columns."""
-    cdef int64_t rows = view.shape[0], columns = view.shape[1]
-    cdef int64_t down = llabs(view.strides[0]), across = llabs(view.strides[1])
-    if view.low == view.high:
-        return False
-    if (rows > 1 and down == 0) or (columns > 1 and across == 0):
-        return True
-    return down and across and down <= (columns - 1) * across and across <= (rows - 1) * down
+cdef inline bint has_elements(const View *view) noexcept nogil:
+    return view.bounds.high != 0
 
 
 cdef inline int64_t width_in_period(const View *view, int64_t period) noexcept nogil:
@@ -85,7 +75,7 @@ cdef bint interleave(const View *a, const View *b) noexcept nogil:
     for axis in range(2):
         period = llabs(a.strides[axis])
         if period:
-            gap = ((b.low - a.low) % period + period) % period
+            gap = ((b.bounds.low - a.bounds.low) % period + period) % period
             if width_in_period(a, period) <= gap <= period - width_in_period(b, period):
                 return True
     return False
@@ -95,8 +85,8 @@ cdef inline bint holds_byte(const View *out, intptr_t address) noexcept nogil:
     """For a view that does not overlap itself."""
     cdef int64_t down = llabs(out.strides[0]), across = llabs(out.strides[1])
     cdef int inner = across < down
-    cdef int64_t offset = address - out.low, step = min(down, across)
-    if not out.low <= address < out.high:
+    cdef int64_t offset = address - out.bounds.low, step = min(down, across)
+    if not out.bounds.low <= address < out.bounds.high:
         return False
     if down or across:
         offset %= max(down, across)
@@ -121,18 +111,14 @@ cdef bint share_an_element(const View *out, const View *other) noexcept nogil:
 cdef inline bint overlaps(const View *out, const View *other) noexcept nogil:
     """The quick tests first: only unusual layouts are compared element by element."""
     return (
-        out.low < other.high and other.low < out.high
+        bounds_meet(out.bounds, other.bounds)
         and not (interleave(out, other) or interleave(other, out))
         and share_an_element(out, other)
     )
 
 
 cdef inline bint is_same_view(const View *a, const View *b) noexcept nogil:
-    return (
-        a.array.data == b.array.data
-        and a.strides[0] == b.strides[0]
-        and a.strides[1] == b.strides[1]
-    )
+    return a.array.data == b.array.data and step_alike(2, a.shape, a.strides, b.strides)
 
 
 cdef inline Status check_outputs(
@@ -141,9 +127,9 @@ cdef inline Status check_outputs(
     """The outputs come first in `views`. In place, the first output is the first input."""
     cdef int i, j
     for i in range(outputs):
-        if views[i].low == views[i].high:
+        if not has_elements(&views[i]):
             continue
-        if overlaps_itself(&views[i]):
+        if axes_collide(2, views[i].shape, views[i].strides, fl_itemsize(views[i].array.dtype)):
             return OVERLAP
         for j in range(i + 1, count):
             if may_be_in_place and i == 0 and j == outputs and is_same_view(&views[i], &views[j]):
