@@ -270,16 +270,42 @@ def tensor_total_weight(
     labels: Any, class_weight: Any, classes: int, ignore_index: int
 ) -> float | None: ...
 def prefer_huge_pages(tensor: Any) -> None: ...
+def as_numeric(value: ArrayLike, name: str) -> _Array: ...
+@overload
 def boost_cross_entropy(
-    scores: _Array,
-    y: _Array,
-    weight: _Array | None,
+    scores: ArrayLike,
+    y: ArrayLike,
+    sample_weight: ArrayLike | None,
+    differentiates: Literal[True],
+    classes: int,
     class_weight: _Array | None,
     label_smoothing: float,
-    on_label: _Array,
-    on_every_class: _Array,
     hessian_factor: float,
-) -> tuple[float, _Array, _Array]: ...
-def boost_gaussian(
-    scores: _Array, y: _Array, weight: _Array | None, offset: float, unit: float
-) -> tuple[float, _Array, _Array]: ...
+) -> tuple[_Array, _Array]: ...
+@overload
+def boost_cross_entropy(
+    scores: ArrayLike,
+    y: ArrayLike,
+    sample_weight: ArrayLike | None,
+    differentiates: Literal[False],
+    classes: int,
+    class_weight: _Array | None,
+    label_smoothing: float,
+    hessian_factor: float,
+) -> float: ...
+@overload
+def boost_gaussian_nll(
+    scores: ArrayLike,
+    y: ArrayLike,
+    sample_weight: ArrayLike | None,
+    differentiates: Literal[True],
+    start: tuple[float, float],
+) -> tuple[_Array, _Array]: ...
+@overload
+def boost_gaussian_nll(
+    scores: ArrayLike,
+    y: ArrayLike,
+    sample_weight: ArrayLike | None,
+    differentiates: Literal[False],
+    start: tuple[float, float],
+) -> float: ...

@@ -1,29 +1,36 @@
-# src_c/boosting/boosting.h, for fastlik.boosting, which has checked the arrays' shapes.
+# src_c/boosting/boosting.h, for fastlik.boosting, which has checked the likelihoods' options.
+#
+# Each function returns the gradient and the Hessian if it `differentiates`, or else the mean loss.
+
+from libc.math cimport isfinite
+
 
 cdef extern from "boosting/boosting.h" nogil:
     ctypedef struct fl_boosting_round:
         int64_t records, outputs
-        fl_dtype dtype
+        fl_dtype computing_type, scores_type
         bint by_record
         const void *scores
         const float *target
-        const float *weight
-        float *gradient
-        float *hessian
+        const float *sample_weight
+        void *gradient
+        void *hessian
 
     ctypedef struct fl_boosting_classes:
         const void *class_weight
-        double label_smoothing
-        const float *on_label
-        const float *on_every_class
-        float hessian_factor
+        double label_smoothing, hessian_factor
 
     fl_status fl_boost_cross_entropy(
         const fl_boosting_round *round, const fl_boosting_classes *classes, double *loss
     )
-    fl_status fl_boost_gaussian(
-        const fl_boosting_round *round, float offset, float unit, double *loss
+    fl_status fl_boost_gaussian_nll(
+        const fl_boosting_round *round, double offset, double unit, double *loss
     )
+
+
+def as_numeric(value, str name):
+    """`value` as an array, if the kernels would take it."""
+    return numeric(value, name)
 
 
 cdef inline ndarray packed_as(ndarray array, fl_dtype dtype):
@@ -33,72 +40,96 @@ cdef inline ndarray packed_as(ndarray array, fl_dtype dtype):
     return array.astype(numpy_dtype(dtype), "C")
 
 
-cdef tuple start_round(
-    fl_boosting_round *problem, ndarray scores, ndarray y, ndarray weight, bint keeps_order
-):
-    """Returns the gradient, the Hessian, and the other arrays that `problem` points into."""
-    problem.dtype = computing_type_of(numeric(scores, "scores"))
-    scores, y = packed_as(scores, problem.dtype), packed_as(numeric(y, "y"), FL_FLOAT32)
-    if weight is not None:
-        weight = packed_as(numeric(weight, "sample_weight"), FL_FLOAT32)
-    problem.records = scores.shape[0]
-    problem.outputs = scores.shape[1] if scores.ndim == 2 else 1
+cdef inline ndarray one_per_record(values, str name, int64_t records):
+    cdef ndarray array = numeric(values, name)
+    if array.ndim != 1 or array.shape[0] != records:
+        raise ValueError(
+            f"there are {records} records, but {name} has shape {shape_of(array)}: "
+            "labels and weights have one number per record"
+        )
+    return packed_floats(native(array), FL_FLOAT32)
+
+
+cdef tuple start_round(fl_boosting_round *problem, given_scores, y, sample_weight, int64_t outputs):
+    """Sets up a metric. Returns the three arrays that `problem` points into."""
+    cdef ndarray scores = numeric(given_scores, "scores"), target, weight = None
+    if not (scores.shape[1] == outputs if scores.ndim == 2 else scores.ndim == outputs == 1):
+        raise ValueError(
+            f"the booster's scores have shape {shape_of(scores)}, but this objective needs "
+            f"{outputs} per record: give the booster objective.params"
+        )
+    problem.records, problem.outputs = scores.shape[0], outputs
+    problem.computing_type = problem.scores_type = computing_type_of(scores)
+    scores, target = packed_as(scores, problem.scores_type), one_per_record(y, "y", problem.records)
     problem.by_record = cnp.PyArray_IS_C_CONTIGUOUS(scores)
+    problem.scores, problem.target = scores.data, <float *>target.data
+    problem.sample_weight = problem.gradient = problem.hessian = NULL
+    # XGBoost has an empty array for no weights.
+    if sample_weight is not None and cnp.PyArray_SIZE(numeric(sample_weight, "sample_weight")):
+        weight = one_per_record(sample_weight, "sample_weight", problem.records)
+        problem.sample_weight = <float *>weight.data
+    return scores, target, weight
+
+
+cdef tuple add_derivatives(fl_boosting_round *problem, ndarray scores, bint by_record):
+    """Both boosters take them in float32, so they are computed in float32."""
     cdef cnp.npy_intp[2] transposed = [problem.outputs, problem.records]
     cdef ndarray gradient = (
-        empty_like(scores, FLOAT32) if keeps_order
+        empty(scores.ndim, scores.shape, FL_FLOAT32) if by_record
         else cnp.PyArray_Transpose(empty(2, transposed, FL_FLOAT32), NULL)
     )
     cdef ndarray hessian = empty_like(gradient, FLOAT32)
-    problem.scores, problem.target = scores.data, <float *>y.data
-    problem.weight = NULL if weight is None else <float *>weight.data
-    problem.gradient, problem.hessian = <float *>gradient.data, <float *>hessian.data
-    return gradient, hessian, scores, y, weight
+    problem.computing_type = FL_FLOAT32
+    problem.gradient, problem.hessian = gradient.data, hessian.data
+    return gradient, hessian
+
+
+cdef object finish_round(fl_status status, double loss, tuple derivatives, ndarray weight):
+    cdef fl_batch batch
+    batch.mean, batch.computing_type = derivatives is None, FL_FLOAT32
+    check_batch_status(status, weight, &batch)
+    if derivatives is None:
+        return loss
+    if not isfinite(loss):
+        raise FloatingPointError(
+            f"the training loss is {loss}: check the labels and starting scores, "
+            "or lower the learning rate"
+        )
+    return derivatives
 
 
 def boost_cross_entropy(
-    ndarray scores not None, ndarray y not None, ndarray weight, ndarray class_weight,
-    double label_smoothing, ndarray on_label not None, ndarray on_every_class not None,
-    float hessian_factor,
+    scores, y, sample_weight, bint differentiates, int64_t classes, ndarray class_weight,
+    double label_smoothing, double hessian_factor,
 ):
-    """`(loss, gradient, hessian)`. `on_label` and `on_every_class` are contiguous float32."""
     cdef fl_boosting_round problem
-    cdef fl_boosting_classes classes
-    gradient, hessian, scores, y, weight = start_round(&problem, scores, y, weight, True)
-    classes.class_weight = NULL
+    cdef fl_boosting_classes options = fl_boosting_classes(NULL, label_smoothing, hessian_factor)
+    scores, y, weight = start_round(
+        &problem, scores, y, sample_weight, 1 if classes == 2 else classes
+    )
+    derivatives = add_derivatives(&problem, scores, problem.by_record) if differentiates else None
     if class_weight is not None:
-        class_weight = packed_as(class_weight, problem.dtype)
-        classes.class_weight = class_weight.data
-    classes.label_smoothing, classes.hessian_factor = label_smoothing, hessian_factor
-    classes.on_label, classes.on_every_class = <float *>on_label.data, <float *>on_every_class.data
+        class_weight = packed_floats(native(class_weight), problem.computing_type)
+        options.class_weight = class_weight.data
 
-    cdef double loss
-    cdef PyThreadState *state = release_gil_unless_tiny(cnp.PyArray_SIZE(scores))
-    cdef fl_status status = fl_boost_cross_entropy(&problem, &classes, &loss)
+    cdef double loss = 0
+    cdef PyThreadState *state = release_gil_unless_tiny(problem.records * problem.outputs)
+    cdef fl_status status = fl_boost_cross_entropy(&problem, &options, &loss)
     retake_gil(state)
-    check_round(status, weight)
+    if status == FL_BAD_LABEL:
+        raise _errors.bad_label(y, classes, None, weight)
     if status == FL_BAD_CLASS_WEIGHT:
-        raise _errors.bad_class_weight(class_weight, scores.dtype)
-    if status != FL_OK:
-        raise _errors.bad_label(y, len(on_label), None, weight)
-    return loss, gradient, hessian
+        raise _errors.bad_class_weight(class_weight, class_weight.dtype)
+    return finish_round(status, loss, derivatives, weight)
 
 
-def boost_gaussian(
-    ndarray scores not None, ndarray y not None, ndarray weight, float offset, float unit
-):
-    """`(loss, gradient, hessian)`."""
+def boost_gaussian_nll(scores, y, sample_weight, bint differentiates, start):
     cdef fl_boosting_round problem
-    gradient, hessian, scores, y, weight = start_round(&problem, scores, y, weight, False)
-    cdef double loss
+    cdef double offset, unit, loss = 0
+    offset, unit = start
+    scores, y, weight = start_round(&problem, scores, y, sample_weight, 2)
+    derivatives = add_derivatives(&problem, scores, False) if differentiates else None
     cdef PyThreadState *state = release_gil_unless_tiny(problem.records)
-    cdef fl_status status = fl_boost_gaussian(&problem, offset, unit, &loss)
+    cdef fl_status status = fl_boost_gaussian_nll(&problem, offset, unit, &loss)
     retake_gil(state)
-    check_round(status, weight)
-    return loss, gradient, hessian
-
-
-cdef int check_round(fl_status status, ndarray weight) except -1:
-    cdef fl_batch summed
-    summed.mean, summed.computing_type = False, FL_FLOAT32
-    return check_batch_status(status, weight, &summed)
+    return finish_round(status, loss, derivatives, weight)

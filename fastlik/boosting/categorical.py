@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 import fastlik as fl
 from fastlik import _core
 from fastlik._extras import require
-from fastlik.boosting.objective import Derivatives, Library, Objective
+from fastlik.boosting.objective import Derivatives, Library, Objective, read_training_target
 
 ABSENT_CLASS_SHARE = 1e-15  # keeps its starting score finite
 
@@ -41,10 +41,7 @@ class CrossEntropyObjective(Objective):
     ) -> None:
         super().__init__(library, outputs=1 if classes == 2 else classes)
         self.classes, self._smoothing, self._class_weight = classes, smoothing, class_weight
-        self._loss(np.zeros(classes), 0, None)  # checks the options now, not mid-fit
-        weight = np.ones(classes) if class_weight is None else class_weight
-        self._on_label = np.asarray((1 - smoothing) * weight, np.float32)
-        self._on_every_class = np.asarray(smoothing / classes * weight, np.float32)
+        self._check(0)  # the options, now and not mid-fit
 
         self._factor, self._hessian_is_residual = 1.0, False
         if classes > 2 and library == "lightgbm":
@@ -60,58 +57,51 @@ class CrossEntropyObjective(Objective):
 
     def probabilities(self, scores: ArrayLike) -> np.ndarray:
         """`(n, classes)`, from a fitted booster's raw scores."""
-        return fl.softmax(self._logits(np.asarray(scores)))
+        logits = _core.as_numeric(scores, "scores")
+        if self.outputs == 1 and logits.ndim > 0 and logits.shape[1:] in ((), (1,)):
+            logits = np.stack([np.zeros_like(logits.ravel()), logits.ravel()]).T
+        elif self.outputs == 1 or logits.shape[-1:] != (self.outputs,):
+            raise ValueError(
+                f"scores has shape {logits.shape}: pass the booster's raw scores, "
+                f"{self.outputs} per record"
+            )
+        return fl.softmax(logits)
 
     def starting_score(self, y: ArrayLike, *, sample_weight: ArrayLike | None = None) -> np.ndarray:
         """One record's scores under the best constant model, for `init_score` or `base_margin`."""
-        labels = np.asarray(y)
-        weights = (
-            np.ones(len(labels)) if sample_weight is None else np.asarray(sample_weight, float)
-        )
-        uniform = np.broadcast_to(0.0, (len(labels), self.classes))
-        self._loss(uniform, labels, weights)  # checks them
-        kept = weights > 0
-        counts = np.bincount(labels[kept].astype(np.intp), weights[kept], self.classes)
-        mass = counts * self._on_label + counts.sum() * self._on_every_class
+        labels, weights = read_training_target(y, sample_weight)
+        self._check(labels)
+        counts = np.bincount(labels.astype(np.intp), weights, self.classes)
+        mass = (1 - self._smoothing) * counts + self._smoothing * counts.mean()
+        if self._class_weight is not None:
+            mass = mass * self._class_weight
+        if not mass.any():
+            raise ValueError("class_weight is 0 for every class in y: there is nothing to fit")
         logits: np.ndarray = np.log(np.maximum(mass / mass.sum(), ABSENT_CLASS_SHARE))
         return np.diff(logits) if self.outputs == 1 else logits
 
-    def mean_loss(self, scores: np.ndarray, y: np.ndarray, weight: np.ndarray | None) -> float:
-        return self._loss(self._logits(scores), y, weight)
-
-    def derivatives(
-        self, scores: np.ndarray, y: np.ndarray, weight: np.ndarray | None
-    ) -> Derivatives:
-        loss, gradient, hessian = _core.boost_cross_entropy(
-            scores,
-            y,
-            weight,
-            self._class_weight,
-            self._smoothing,
-            self._on_label,
-            self._on_every_class,
-            self._factor,
+    def derivatives(self, scores: ArrayLike, y: ArrayLike, weight: ArrayLike | None) -> Derivatives:
+        gradient, hessian = _core.boost_cross_entropy(
+            scores, y, weight, True, self.classes, self._class_weight, self._smoothing, self._factor
         )
         if self._hessian_is_residual:
             np.abs(gradient, out=hessian)
-        return loss, gradient, hessian
+        return gradient, hessian
 
-    def _loss(self, logits: np.ndarray, y: ArrayLike, weight: ArrayLike | None) -> float:
-        return fl.cross_entropy(
-            logits,
-            y,
-            sample_weight=weight,
+    def mean_loss(self, scores: ArrayLike, y: ArrayLike, weight: ArrayLike | None) -> float:
+        return _core.boost_cross_entropy(
+            scores, y, weight, False, self.classes, self._class_weight, self._smoothing, 1
+        )
+
+    def _check(self, labels: ArrayLike) -> None:
+        """Raise the kernel's own error for a bad label or option."""
+        fl.cross_entropy(
+            np.broadcast_to(np.float32(0), (*np.shape(labels), self.classes)),
+            labels,
             class_weight=self._class_weight,
             label_smoothing=self._smoothing,
             ignore_index=None,
         )
-
-    def _logits(self, scores: np.ndarray) -> np.ndarray:
-        if self.outputs > 1:
-            return scores
-        logits = np.zeros((len(scores), 2), scores.dtype, order="F")
-        logits[:, 1] = scores.reshape(len(scores))
-        return logits
 
 
 def cross_entropy_objective(
@@ -128,5 +118,9 @@ def cross_entropy_objective(
     """
     if operator.index(classes) < 2:
         raise ValueError(f"classes is {classes}: pass the number of classes, at least 2")
-    weight = None if class_weight is None else np.array(class_weight)
+    weight = (
+        None
+        if class_weight is None
+        else _core.as_numeric(class_weight, "class_weight").astype(float)
+    )
     return CrossEntropyObjective(library, operator.index(classes), label_smoothing, weight)

@@ -12,13 +12,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-import fastlik as fl
 from fastlik import _core
-from fastlik.boosting.objective import Derivatives, Library, Objective
+from fastlik.boosting.objective import Derivatives, Library, Objective, read_training_target
 
 # A leaf's step in log sigma is the mean of (z^2 - 1) / 2, so one outlier can make it enormous,
 # while the way back is at most 1/2 per round.
 MAX_STEP = 2.0
+FLOAT32 = np.finfo(np.float32)
 
 
 class GaussianObjective(Objective):
@@ -35,16 +35,11 @@ class GaussianObjective(Objective):
         own = {"num_target": 2, "base_score": 0.0} if self.library == "xgboost" else {}
         return super().params | own | {"max_delta_step": MAX_STEP}
 
-    def mean_loss(self, scores: np.ndarray, y: np.ndarray, weight: np.ndarray | None) -> float:
-        offset, unit = self.start
-        mean, log_sigma = scores.T
-        loss = fl.gaussian_nll(mean, (y - offset) / unit, log_sigma=log_sigma, sample_weight=weight)
-        return loss + math.log(unit)
+    def derivatives(self, scores: ArrayLike, y: ArrayLike, weight: ArrayLike | None) -> Derivatives:
+        return _core.boost_gaussian_nll(scores, y, weight, True, self.start)
 
-    def derivatives(
-        self, scores: np.ndarray, y: np.ndarray, weight: np.ndarray | None
-    ) -> Derivatives:
-        return _core.boost_gaussian(scores, y, weight, *self.start)
+    def mean_loss(self, scores: ArrayLike, y: ArrayLike, weight: ArrayLike | None) -> float:
+        return _core.boost_gaussian_nll(scores, y, weight, False, self.start)
 
 
 def gaussian_objective(
@@ -56,23 +51,20 @@ def gaussian_objective(
     and sigma are taken; the booster is given `y` as it is. Pass the booster's raw output to
     `mean_and_sigma`.
     """
-    target = np.asarray(y, np.float64)
-    if target.ndim == 2 and target.shape[1] == 1:
-        target = target[:, 0]
-    if target.ndim != 1 or len(target) == 0:
-        raise ValueError(f"y has shape {target.shape}: pass one number per record")
-    if not np.isfinite(target).all():
-        index = int(np.argmin(np.isfinite(target)))
-        raise ValueError(f"y[{index}] is {target[index]}: drop or mend that record")
-    weight = np.ones_like(target) if sample_weight is None else np.asarray(sample_weight, float)
-    if weight.shape != target.shape or not (weight.min() >= 0 and 0 < weight.sum() < math.inf):
-        raise ValueError("sample_weight must be one finite weight per record, >= 0 and not all 0")
+    target, weight = read_training_target(y, sample_weight)
+    fits = np.abs(target) <= FLOAT32.max
+    if not fits.all():
+        index = int(np.argmin(fits))
+        raise ValueError(
+            f"y[{index}] is {target[index]}, which is not finite in the float32 that boosters keep "
+            "labels in: drop or mend that record"
+        )
     mean = float(np.average(target, weights=weight))
     sigma = math.sqrt(np.average((target - mean) ** 2, weights=weight))
-    if sigma <= 100 * np.finfo(np.float32).eps * abs(mean):
+    if sigma <= max(100 * FLOAT32.eps * abs(mean), FLOAT32.tiny):
         raise ValueError(
             f"y has mean {mean:g} and standard deviation {sigma:g}, which is constant or nearly so "
-            "in the float32 that boosters keep labels in: subtract an offset from it"
+            "in the float32 that boosters keep labels in: subtract an offset from it, or scale it"
         )
     return GaussianObjective(library, (float(np.float32(mean)), float(np.float32(sigma))))
 
@@ -82,7 +74,7 @@ def mean_and_sigma(scores: ArrayLike, start: tuple[float, float]) -> tuple[np.nd
 
     `start` is the objective's attribute of that name: two numbers to keep with a saved booster.
     """
-    values = np.asarray(scores, np.float64)
+    values = _core.as_numeric(scores, "scores").astype(np.float64, copy=False)
     if values.ndim != 2 or values.shape[1] != 2:
         raise ValueError(f"scores has shape {values.shape}: pass the booster's (n, 2) predictions")
     mean, sigma = start

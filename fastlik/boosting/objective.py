@@ -15,15 +15,30 @@ import math
 from typing import Any, Literal, get_args
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from fastlik import _core
 from fastlik._extras import require
 
 Library = Literal["lightgbm", "xgboost"]
-Derivatives = tuple[float, np.ndarray, np.ndarray]  # a summed loss, its gradient, and its Hessian
+Derivatives = tuple[np.ndarray, np.ndarray]
 
 
-def _is_native(second: Any) -> bool:
-    return hasattr(second, "get_label")
+def read_training_target(
+    y: ArrayLike, sample_weight: ArrayLike | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The target and the weights as float64 vectors. A skipped record's target becomes 0."""
+    target = _core.as_numeric(y, "y").astype(np.float64)
+    if target.ndim == 2 and target.shape[1] == 1:
+        target = target[:, 0]
+    if target.ndim != 1 or len(target) == 0:
+        raise ValueError(f"y has shape {target.shape}: pass one number per record")
+    if sample_weight is None:
+        return target, np.ones_like(target)
+    weight = _core.as_numeric(sample_weight, "sample_weight").astype(np.float64)
+    if weight.shape != target.shape or not (weight.min() >= 0 and 0 < weight.sum() < math.inf):
+        raise ValueError("sample_weight must be one finite weight per record, >= 0 and not all 0")
+    return np.where(weight > 0, target, 0), weight
 
 
 class Objective(abc.ABC):
@@ -50,58 +65,32 @@ class Objective(abc.ABC):
         """The mean loss, for `feval`, `custom_metric` or `eval_metric`."""
         return Metric(self)
 
-    def __call__(
-        self, first: Any, second: Any, sample_weight: Any = None
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def __call__(self, first: Any, second: Any, sample_weight: Any = None) -> Derivatives:
         """The gradient and the Hessian's diagonal."""
-        loss, gradient, hessian = self.derivatives(*self.read(first, second, sample_weight))
-        if not math.isfinite(loss):
-            raise FloatingPointError(
-                f"the training loss is {loss}: check the labels and starting scores, "
-                "or lower the learning rate"
-            )
-        return gradient, hessian
-
-    def read(
-        self, first: Any, second: Any, weight: Any
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-        """The scores, labels and weights, from either interface's arguments."""
-        if _is_native(second):
-            scores, y, weight = (
-                np.asarray(first),
-                np.asarray(second.get_label()),
-                second.get_weight(),
-            )
-        else:
-            scores, y = np.asarray(second), np.asarray(first)
-        weight = None if weight is None or len(weight) == 0 else np.asarray(weight)
-        if scores.shape[1:] != (self.outputs,) and (scores.ndim, self.outputs) != (1, 1):
-            raise ValueError(
-                f"the booster's scores have shape {scores.shape}, but this objective needs "
-                f"{self.outputs} per record: give the booster objective.params, {self.params}"
-            )
-        if y.shape != (len(scores),) or (weight is not None and weight.shape != y.shape):
-            raise ValueError(
-                f"there are {len(scores)} records, but y has shape {y.shape} and the weights "
-                f"{np.shape(y if weight is None else weight)}: pass one of each per record"
-            )
-        return scores, y, weight
-
-    @abc.abstractmethod
-    def mean_loss(self, scores: np.ndarray, y: np.ndarray, weight: np.ndarray | None) -> float: ...
+        if hasattr(second, "get_label"):
+            return self.derivatives(first, second.get_label(), second.get_weight())
+        return self.derivatives(second, first, sample_weight)
 
     @abc.abstractmethod
     def derivatives(
-        self, scores: np.ndarray, y: np.ndarray, weight: np.ndarray | None
+        self, scores: ArrayLike, y: ArrayLike, weight: ArrayLike | None
     ) -> Derivatives: ...
+
+    @abc.abstractmethod
+    def mean_loss(self, scores: ArrayLike, y: ArrayLike, weight: ArrayLike | None) -> float: ...
 
 
 class Metric:
+    """An objective's mean loss, as an evaluation function."""
+
     def __init__(self, objective: Objective) -> None:
         self.objective, self.__name__ = objective, objective.name
 
     def __call__(self, first: Any, second: Any, sample_weight: Any = None) -> Any:
-        value = self.objective.mean_loss(*self.objective.read(first, second, sample_weight))
+        if is_native := hasattr(second, "get_label"):
+            value = self.objective.mean_loss(first, second.get_label(), second.get_weight())
+        else:
+            value = self.objective.mean_loss(second, first, sample_weight)
         if self.objective.library == "lightgbm":
             return self.__name__, value, False
-        return (self.__name__, value) if _is_native(second) else value
+        return (self.__name__, value) if is_native else value
