@@ -2,7 +2,8 @@
 # Tensors are read through their Python attributes, so nothing is compiled against PyTorch.
 #
 # Each function fills `loss` and those gradients that are not None, and returns False if the kernel
-# declined a value. `upstream` is the gradient with respect to `loss`, or None for 1.
+# declined a value. `upstream` is the gradient with respect to `loss`, or None for 1. Under the
+# reduction "none" it weighs the records, and a `loss` with no axes receives their sum.
 
 from libc.math cimport isfinite
 
@@ -38,9 +39,10 @@ cdef int view_tensor(tensor_view *view, tensor, int rank=0, bint must_align=True
     if tensor is None:
         return True
     dtype = tensor.dtype
-    if dtype not in tensor_dtypes:
-        tensor_dtypes[dtype] = TENSOR_DTYPE_NAMES.index(str(dtype).removeprefix("torch."))
-    view.array.dtype = <fl_dtype><int>tensor_dtypes[dtype]
+    number = tensor_dtypes.get(dtype)
+    if number is None:
+        number = tensor_dtypes[dtype] = TENSOR_DTYPE_NAMES.index(str(dtype).removeprefix("torch."))
+    view.array.dtype = <fl_dtype><int>number
     view.array.data = <void *><size_t>tensor.data_ptr()
     view.array.strides = view.strides
     cdef tuple shape = <tuple>tensor.shape, strides = tensor.stride()
@@ -59,32 +61,45 @@ cdef int view_tensor(tensor_view *view, tensor, int rank=0, bint must_align=True
     return True
 
 
-cdef int view_output(tensor_view *view, tensor, int rank=0) except -1:
-    """For a new tensor, once the input that it is shaped after has been found readable."""
-    if view_tensor(view, tensor, rank) and tensor is not None:
-        fl_prefer_huge_pages(view.array.data, view.elements * fl_itemsize(view.array.dtype))
+cdef int view_output(tensor_view *view, tensor, int rank=0, bint recycles=True) except -1:
+    """For a new tensor, once the input that it is shaped after has been found readable.
+
+    PyTorch maps a huge tensor afresh each time, and faulting it in takes longer than the kernel.
+    If it `recycles`, such a tensor is moved to one of the blocks that results.pxi keeps.
+    """
+    if not view_tensor(view, tensor, rank) or tensor is None:
+        return 0
+    cdef int64_t size = view.elements * fl_itemsize(view.array.dtype)
+    cdef cnp.npy_intp words = (size + 3) // 4
+    if recycles and size > HUGE_RESULT:
+        import torch
+        block = torch.from_numpy(empty(1, &words, FL_FLOAT32))
+        tensor.set_(block.untyped_storage(), 0, tensor.shape, tensor.stride())
+        view.array.data = <void *><size_t>tensor.data_ptr()
+    else:
+        fl_prefer_huge_pages(view.array.data, size)
     return 0
 
 
 cdef struct tensor_batch:
     tensor_view loss, upstream
-    int reduction
 
 
 cdef int start_tensor_batch(
     fl_batch *batch, tensor_batch *views, uint64_t class_axes, reduction, loss, upstream
 ) except -1:
     """After the batch's rank is set. Returns whether the kernels take this upstream gradient."""
-    views.reduction = reduction_kind_of(reduction)
-    batch.mean = views.reduction == MEAN
+    cdef int kind = reduction_kind_of(reduction)
+    batch.mean = kind == MEAN
     batch.gradient_scale = 1
     view_output(&views.loss, loss)
-    if views.reduction != NONE:
+    if kind != NONE:
         if upstream is not None:
             batch.gradient_scale = upstream.item()
         return isfinite(batch.gradient_scale) != 0
-    insert_axes(views.loss.strides, class_axes, batch.rank, views.loss.strides)
-    batch.losses = views.loss.array
+    if views.loss.rank:
+        insert_axes(views.loss.strides, class_axes, batch.rank, views.loss.strides)
+        batch.losses = views.loss.array
     if not view_tensor(&views.upstream, upstream):
         return False
     if upstream is not None:
@@ -96,7 +111,7 @@ cdef int start_tensor_batch(
 cdef bint finish_tensor_batch(const tensor_batch *views, fl_status status, double total) except -1:
     if status == FL_NO_MEMORY:
         check_batch_status(status, None)
-    if status != FL_OK or views.reduction == NONE:
+    if status != FL_OK or views.loss.rank:
         return status == FL_OK
     cdef fl_array loss = views.loss.array
     if loss.dtype == FL_FLOAT64:
@@ -139,7 +154,7 @@ def tensor_cross_entropy(
     memset(&problem, 0, sizeof(problem))
     if not view_tensor(&logits_view, logits):
         return False
-    view_output(&gradient_view, gradient)
+    view_output(&gradient_view, gradient, 0, recycles=gradient is not logits)
     problem.logits, problem.gradient = logits_view.array, gradient_view.array
     problem.batch.rank, problem.batch.shape = logits_view.rank, logits_view.shape
     problem.batch.computing_type = computing_type_for(problem.logits.dtype)
@@ -213,7 +228,8 @@ def tensor_linear_cross_entropy(
     for i in range(3):
         if not view_tensor(&inputs[i], (hidden, weight, bias)[i], 0, must_align=i != 1):
             return False
-        view_output(&gradients[i], (d_hidden, d_weight, d_bias)[i])
+        # A parameter's gradient lives long, and sharding libraries resize its storage.
+        view_output(&gradients[i], (d_hidden, d_weight, d_bias)[i], 0, recycles=False)
     memset(&problem, 0, sizeof(problem))
     problem.hidden, problem.d_hidden = inputs[0].array, gradients[0].array
     problem.weight, problem.d_weight = inputs[1].array, gradients[1].array

@@ -31,8 +31,9 @@ class FusedLoss:
 
     `run(kernel, wanted, upstream, *values)` allocates the loss, and the gradients of the
     predictions that are wanted, and passes them to `kernel`. It returns whether the kernel accepted
-    the values that it found, and those outputs. `reference(*values)` is the same loss from
-    PyTorch's operators. `schema` lists the values for PyTorch.
+    the values that it found, and those outputs. Under the reduction "none", only the backward pass
+    has an `upstream`, and `run` need not make room for the losses again. `reference(*values)` is
+    the same loss from PyTorch's operators. `schema` lists the values for PyTorch.
 
     If `is_costly`, running again costs far more than scaling, and the gradients have types that
     can be scaled.
@@ -104,7 +105,8 @@ class FusedLoss:
     def _fill_from_reference(
         self, loss: Tensor, gradients: Gradients, upstream: Tensor | None, values: Sequence[Any]
     ) -> None:
-        loss.copy_(self.reference(*values))
+        if upstream is None or values[self.tensors] != "none":
+            loss.copy_(self.reference(*values))
         wanted = [gradient is not None for gradient in gradients]
         if any(wanted):
             upstream = torch.ones_like(loss) if upstream is None else upstream

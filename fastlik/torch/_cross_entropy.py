@@ -35,7 +35,8 @@ def _run(
     ignore_index: int,
     smoothing: float,
 ) -> Outputs:
-    loss = logits.new_empty(_record_shape(logits) if reduction == "none" else (), dtype=dtype)
+    is_by_record = reduction == "none" and upstream is None
+    loss = logits.new_empty(_record_shape(logits) if is_by_record else (), dtype=dtype)
     gradient = torch.empty_like(logits) if wanted[0] else None
     if weight is not None:
         weight = pack_class_weight(weight, logits.dtype)

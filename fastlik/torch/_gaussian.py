@@ -27,7 +27,7 @@ def _run(
     eps: float,
 ) -> Outputs:
     """`mean` and `var` broadcast to `target`, which has the loss's shape."""
-    if reduction == "none":
+    if reduction == "none" and upstream is None:
         loss = torch.empty_like(target, dtype=dtype)
     else:
         loss = target.new_empty((), dtype=dtype)

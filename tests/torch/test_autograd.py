@@ -112,6 +112,25 @@ def test_the_loss_may_be_changed_in_place(name, reduction):
     assert_agree(name, lambda f: results(lambda *a: f(*a, reduction=reduction).div_(4), args, {}))
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+def test_huge_gradients_are_recycled_only_once_dropped(dtype):
+    rows = 2**25 // (1001 * dtype.itemsize) + 1
+    logits = torch.zeros(1001, rows, dtype=dtype).T.requires_grad_()
+
+    def gradient(label):
+        loss = ours.cross_entropy(logits, torch.full((rows,), label), reduction="sum")
+        return torch.autograd.grad(loss, logits)[0]
+
+    gradient(0)
+    held, address = gradient(1), gradient(2).data_ptr()
+    last = gradient(3)
+    assert last.data_ptr() == address != held.data_ptr()
+    for label, result in ((1, held), (3, last)):
+        assert result.stride() == logits.stride()
+        expected = (1 / 1001 - (torch.arange(1001) == label).float()).to(dtype)
+        torch.testing.assert_close(torch.stack(result.aminmax(dim=0)), expected.expand(2, -1))
+
+
 @each_loss
 @pytest.mark.parametrize("use_reentrant", [False, True])
 def test_checkpointing(name, use_reentrant):
