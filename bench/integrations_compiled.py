@@ -1,4 +1,7 @@
-"""One call per row from Cython and Numba: `python -m bench.integrations_compiled`."""
+"""One call per row from Cython and Numba: `python -m bench.integrations_compiled`.
+
+It shows what each interface adds to the kernel, and how calls scale inside `prange`.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -9,6 +12,7 @@ import numpy as np
 
 import fastlik as fl
 import fastlik.numba as fln
+from bench.integrations_numba import cross_entropy_by_hand
 from bench.timing import describe_machine, format_seconds, markdown_table, race, verdict
 from examples.compiled_callers import build
 
@@ -23,21 +27,10 @@ def with_fastlik(logits: np.ndarray, labels: np.ndarray, gradient: np.ndarray) -
 
 
 def by_hand(logits: np.ndarray, labels: np.ndarray, gradient: np.ndarray) -> float:
-    """The peer: one exp per element, float32 throughout, and no temporary arrays."""
     total = 0.0
     for row in numba.prange(len(logits)):
-        x, out = logits[row], gradient[row]
-        top, mass = x[0], np.float32(0)
-        for k in range(len(x)):
-            top = max(top, x[k])
-        for k in range(len(x)):
-            out[k] = np.exp(x[k] - top)
-            mass += out[k]
-        scale = np.float32(1) / mass
-        for k in range(len(x)):
-            out[k] *= scale
-        out[labels[row]] -= 1
-        total += np.log(mass) + top - x[labels[row]]
+        one = slice(row, row + 1)
+        total += cross_entropy_by_hand(logits[one], labels[one], gradient[one], 0.0)
     return total
 
 
