@@ -47,7 +47,10 @@ for _name in LAYOUTS:
 
 
 def _pointer_and_strides(context: Any, builder: Any, kind: Any, value: Any, rank: int) -> list[Any]:
-    """None is NULL, and a number is put on the stack. Missing and unit axes get stride 0."""
+    """None is NULL, and a number is put on the stack. Missing and unit axes get stride 0.
+
+    An empty array is NULL too: its stride may be 0, which would stand for one element.
+    """
     zero = cgutils.intp_t(0)
     if kind == types.none:
         return [cgutils.voidptr_t(None), *[zero] * rank]
@@ -66,6 +69,7 @@ def _pointer_and_strides(context: Any, builder: Any, kind: Any, value: Any, rank
         strides.append(builder.sdiv(stride, itemsize))
         # A stride that is not whole elements shows up as a misaligned pointer, which is refused.
         address = builder.or_(address, builder.urem(stride, itemsize))
+    address = builder.select(cgutils.is_null(builder, array.nitems), zero, address)
     return [builder.inttoptr(address, cgutils.voidptr_t), *strides]
 
 

@@ -27,7 +27,8 @@ __all__ = [
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_OK, _NO_MEMORY, _BAD_SIZE = int(Status.OK), int(Status.NO_MEMORY), int(Status.BAD_SIZE)
+_OK, _NO_MEMORY = int(Status.OK), int(Status.NO_MEMORY)
+_BAD_SIZE, _OVERLAP = int(Status.BAD_SIZE), int(Status.OVERLAP)
 _MEAN, _SUM, _NONE = map(int, Reduction)
 _label_loss, _soft_loss = caller("cross_entropy"), caller("soft_cross_entropy")
 _gaussian_nll, _logsumexp = caller("gaussian_nll"), caller("logsumexp")
@@ -102,6 +103,22 @@ def _input(value: Any, like: Any) -> Any:
 
 
 @_by_type
+def _number(value: Any, like: Any) -> Any:
+    """As `_input`, for an option that is passed by value."""
+    _require(value != types.none and _rank(value) == 0, f"an option is {value}: pass a number")
+    if isinstance(value, types.Array):
+        return lambda value, like: _input(value[()], like)
+    return lambda value, like: _input(value, like)
+
+
+@_by_type
+def _repeats_an_element(out: Any) -> Any:
+    if out == types.none:
+        return lambda out: False
+    return lambda out: len(out) > 1 and out.strides[0] == 0
+
+
+@_by_type
 def _output(out: Any, like: Any) -> Any:
     _require(
         out == types.none or (_rank(out) > 0 and out.mutable and out.dtype == _element(like)),
@@ -139,9 +156,9 @@ def _options(
         _output(losses, 0.0),
         np.int32(code),
         _input(class_weight, 0.0),
-        _input(label_smoothing, 0.0),
+        _number(label_smoothing, 0.0),
         np.int32(ignore_index is not None),
-        0 if ignore_index is None else _input(ignore_index, 0),
+        0 if ignore_index is None else _number(ignore_index, 0),
     )
 
 
@@ -240,6 +257,8 @@ def gaussian_nll(
     real = _computing_type((mean, target, scale))
     inputs = (_input(mean, real), _input(target, real), _input(scale, real))
     outputs = (_output(d_mean, real), _output(d_scale, real))
+    if _repeats_an_element(d_mean) or _repeats_an_element(d_scale):  # C would sum into it
+        return _OVERLAP, np.nan
     return _gaussian_nll((size, np.int32(form), *inputs, *outputs, options, 0.0))
 
 

@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastlik as fl
+from fastlik import cython_api
 from fastlik.cython_api import Status
 from tests.runtime.process import output_of
 
@@ -129,6 +130,27 @@ def test_a_stride_that_is_not_whole_elements():
     assert fln.logsumexp(records["x"])[0] == Status.BAD_POINTER
 
 
+def test_options_held_in_arrays_with_no_axes():
+    options = {"label_smoothing": np.array(0.3), "ignore_index": np.array(3, np.int32)}
+    expected = fl.cross_entropy(LOGITS, LABELS, label_smoothing=0.3, ignore_index=3)
+    assert fln.cross_entropy(LOGITS, LABELS, **options) == (Status.OK, expected)
+
+
+@pytest.mark.parametrize(("length", "status"), [(0, Status.OK), (3, Status.OVERLAP)])
+def test_a_gradient_with_a_stride_of_zero_is_not_written(length, status):
+    memory, x = np.full(1, 7.0), np.ones(length)
+    d_mean = np.lib.stride_tricks.as_strided(memory, (length,), (0,))  # as np.empty(0) has
+    assert fln.gaussian_nll(x, x, x, d_mean=d_mean)[0] == status
+    assert memory[0] == 7
+
+
+@pytest.mark.parametrize("check", [fln.check, cython_api.check])
+@pytest.mark.parametrize("status", [-1, 99])
+def test_a_number_that_is_no_status(check, status):
+    with pytest.raises(ValueError, match="not a Status"):
+        check(status)
+
+
 def test_an_unknown_reduction():
     assert fln.cross_entropy(LOGITS[0], 0, reduction="average")[0] == Status.BAD_OPTION
 
@@ -141,6 +163,7 @@ def test_an_unknown_reduction():
         (lambda: fln.cross_entropy(LOGITS[0], LABELS[:11]), "pass one label"),
         (lambda: fln.softmax(LOGITS, LOGITS.astype(np.float32)), "writeable array of float64"),
         (lambda: fln.softmax(LOGITS[0], np.broadcast_to(0.0, 11)), "writeable array of float64"),
+        (lambda: fln.cross_entropy(LOGITS, LABELS, label_smoothing=LOGITS[0]), "pass a number"),
         (lambda: fln.logsumexp(LOGITS), "too many axes"),
         (lambda: fln.gaussian_nll(0.0, 1.0), "exactly one of"),
     ],
