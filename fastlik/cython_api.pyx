@@ -13,7 +13,7 @@ from libc.string cimport memset
 from fastlik._core import entry_points
 
 include "_bindings/declarations.pxi"
-include "_bindings/views.pxi"
+include "_bindings/pointer_views.pxi"
 
 ctypedef fl_status (*cross_entropy_kernel)(
     const fl_cross_entropy_problem *, double *
@@ -55,7 +55,8 @@ cpdef int check(int status) except -1 nogil:
     if status == OK:
         return 0
     with gil:
-        raise (MemoryError if status == NO_MEMORY else ValueError)(MESSAGES[Status(status)])
+        message = MESSAGES[status] if 0 < status < len(MESSAGES) else f"{status} is not a Status"
+        raise (MemoryError if status == NO_MEMORY else ValueError)(message)
 
 
 cdef inline fl_dtype dtype_of(const floating *data) noexcept nogil:

@@ -1,5 +1,4 @@
 # The kernels on PyTorch's CPU tensors, for fastlik.torch, which has checked shapes and types.
-# Tensors are read through their Python attributes, so nothing is compiled against PyTorch.
 #
 # Each function fills `loss` and those gradients that are not None, and returns False if the kernel
 # declined a value. `upstream` is the gradient with respect to `loss`, or None for 1. Under the
@@ -8,77 +7,9 @@
 from libc.math cimport isfinite
 
 
-cdef extern from "runtime/pages.h" nogil:
-    void fl_prefer_huge_pages(void *data, int64_t bytes)
-
 cdef extern from "simd/half.h" nogil:
     unsigned short float_to_float16(float value)
     unsigned short float_to_bfloat16(float value)
-
-
-cdef struct tensor_view:
-    fl_array array
-    int rank
-    int64_t elements
-    int64_t shape[FL_MAX_RANK]
-    int64_t strides[FL_MAX_RANK]
-
-# In the order of fl_dtype.
-cdef tuple TENSOR_DTYPE_NAMES = (
-    "float16", "bfloat16", "float32", "float64", "int8", "int16", "int32", "int64", "uint8"
-)
-cdef dict tensor_dtypes = {}
-
-
-cdef int view_tensor(tensor_view *view, tensor, int rank=0, bint must_align=True) except -1:
-    """Returns whether the kernels can read it. None gives an absent array.
-
-    A tensor with fewer than `rank` axes is broadcast to that many.
-    """
-    view.array.data = NULL
-    if tensor is None:
-        return True
-    dtype = tensor.dtype
-    number = tensor_dtypes.get(dtype)
-    if number is None:
-        number = tensor_dtypes[dtype] = TENSOR_DTYPE_NAMES.index(str(dtype).removeprefix("torch."))
-    view.array.dtype = <fl_dtype><int>number
-    view.array.data = <void *><size_t>tensor.data_ptr()
-    view.array.strides = view.strides
-    cdef tuple shape = <tuple>tensor.shape, strides = tensor.stride()
-    cdef int i, size = fl_itemsize(view.array.dtype), missing = max(0, rank - len(strides))
-    view.rank = missing + len(strides)
-    # Autograd's tensors of zeros have no data.
-    if view.rank > FL_MAX_RANK or not view.array.data:
-        return False
-    if must_align and <size_t>view.array.data % size:
-        return False
-    view.elements = 1
-    for i in range(view.rank):
-        view.shape[i] = 1 if i < missing else shape[i - missing]
-        view.strides[i] = 0 if view.shape[i] == 1 else <int64_t>strides[i - missing] * size
-        view.elements *= view.shape[i]
-    return True
-
-
-cdef int view_output(tensor_view *view, tensor, int rank=0, bint recycles=True) except -1:
-    """For a new tensor, once the input that it is shaped after has been found readable.
-
-    PyTorch maps a huge tensor afresh each time, and faulting it in takes longer than the kernel.
-    If it `recycles`, such a tensor is moved to one of the blocks that results.pxi keeps.
-    """
-    if not view_tensor(view, tensor, rank) or tensor is None:
-        return 0
-    cdef int64_t size = view.elements * fl_itemsize(view.array.dtype)
-    cdef cnp.npy_intp words = (size + 3) // 4
-    if recycles and size > HUGE_RESULT:
-        import torch
-        block = torch.from_numpy(empty(1, &words, FL_FLOAT32))
-        tensor.set_(block.untyped_storage(), 0, tensor.shape, tensor.stride())
-        view.array.data = <void *><size_t>tensor.data_ptr()
-    else:
-        fl_prefer_huge_pages(view.array.data, size)
-    return 0
 
 
 cdef struct tensor_batch:
@@ -263,9 +194,3 @@ def tensor_total_weight(labels, class_weight, int64_t classes, int64_t ignore_in
     if not set_tensor_target(&problem, &view, labels, class_weight, ignore_index, 0):
         return None
     return total if fl_cross_entropy_weight(&problem, &total) == FL_OK else None
-
-
-def prefer_huge_pages(tensor):
-    """For a dense tensor that is not yet written, or None."""
-    if tensor is not None:
-        fl_prefer_huge_pages(<void *><size_t>tensor.data_ptr(), tensor.nbytes)

@@ -33,7 +33,7 @@ def _run(
     reduction: str,
     dtype: torch.dtype,
     ignore_index: int,
-    smoothing: float,
+    label_smoothing: float,
 ) -> Outputs:
     is_by_record = reduction == "none" and upstream is None
     loss = logits.new_empty(_record_shape(logits) if is_by_record else (), dtype=dtype)
@@ -41,7 +41,7 @@ def _run(
     if weight is not None:
         weight = pack_class_weight(weight, logits.dtype)
     accepted = kernel(
-        logits, target, weight, reduction, ignore_index, smoothing, loss, gradient, upstream
+        logits, target, weight, reduction, ignore_index, label_smoothing, loss, gradient, upstream
     )
     return accepted, loss, (gradient,)
 
@@ -53,11 +53,11 @@ def reference(
     reduction: str,
     dtype: torch.dtype,
     ignore_index: int,
-    smoothing: float,
+    label_smoothing: float,
 ) -> Tensor:
     weight = None if weight is None else weight.to(dtype)
     return functional.cross_entropy(
-        logits.to(dtype), target, weight, None, ignore_index, None, reduction, smoothing
+        logits.to(dtype), target, weight, None, ignore_index, None, reduction, label_smoothing
     )
 
 

@@ -38,7 +38,7 @@ def _run(
     reduction: str,
     dtype: torch.dtype,
     ignore_index: int,
-    smoothing: float,
+    label_smoothing: float,
 ) -> Outputs:
     """`hidden` is a matrix, and the layer has one type."""
     # float16 would underflow before the loss is scaled. Autograd narrows the gradients after that.
@@ -51,7 +51,7 @@ def _run(
     )
     if class_weight is not None:
         class_weight = pack_class_weight(class_weight, hidden.dtype)
-    options = class_weight, reduction, ignore_index, smoothing
+    options = class_weight, reduction, ignore_index, label_smoothing
     accepted = kernel(hidden, weight, bias, target, *options, loss, *gradients, upstream)
     if not accepted:
         # PyTorch would raise this too, but only after making all the logits, which may not fit.
