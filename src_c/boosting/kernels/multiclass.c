@@ -116,28 +116,47 @@ static void hessian_by_class(const multiclass_job *job, const block_targets *tar
     }
 }
 
+FL_INLINE record_target splat_target(const block_targets *targets, int64_t at) {
+    return (record_target){v_splat(targets->label[at]), v_splat(targets->weight[at]),
+                           v_splat(targets->on_label[at]), v_splat(targets->scale[at])};
+}
+
+/* For each lane, the record that is so many past the first. */
+FL_INLINE record_target spread_targets(const block_targets *targets, int64_t first,
+                                       const real_bits *past) {
+    vbits lanes;
+    memcpy(&lanes, past, sizeof lanes);
+    const record_target t = load_targets(targets, first);
+    return (record_target){v_permute(t.label, lanes), v_permute(t.weight, lanes),
+                           v_permute(t.on_label, lanes), v_permute(t.scale, lanes)};
+}
+
+FL_INLINE void write_classes(const multiclass_job *job, record_target target, int64_t first_class,
+                             const real *gradient, real *hessian, int count) {
+    vreal class_ = v_load(job->class_of + first_class), shared = v_load(job->shared + first_class);
+    vreal g = v_load_first(gradient, count);
+    v_store_first(hessian, curvature(target, class_, shared, job->shared_total, g), count);
+}
+
 /* Vectors run on from one record into the next, so that they are full for any number of classes. */
-static void hessian_by_record(const multiclass_job *job, const block_targets *targets,
+static void hessian_by_record(const multiclass_job *shared_job, const block_targets *targets,
                               int64_t records, const real *gradient, real *hessian) {
-    const int64_t classes = job->round->outputs;
+    const multiclass_job job = *shared_job; /* which the stores cannot alias */
+    const int64_t classes = job.round->outputs, length = records * classes;
     const int64_t records_per_vector = LANES / classes, classes_left = LANES % classes;
-    const real *shared = job->shared, *class_of = job->class_of, total = job->shared_total;
-    const real_bits *record_of = job->record_of;
-    int64_t record = 0, class_ = 0;
-    EACH_VECTOR(at, count, records * classes, {
-        vbits lanes;
-        memcpy(&lanes, record_of + class_, sizeof lanes);
-        record_target t = load_targets(targets, record);
-        t = (record_target){v_permute(t.label, lanes), v_permute(t.weight, lanes),
-                            v_permute(t.on_label, lanes), v_permute(t.scale, lanes)};
-        vreal g = v_load_first(gradient + at, count);
-        v_store_first(hessian + at,
-                      curvature(t, v_load(class_of + class_), v_load(shared + class_), total, g),
-                      count);
-        bool wraps = class_ + classes_left >= classes;
+    int64_t record = 0, k = 0;
+    for (int64_t at = 0; at < length; at += LANES) {
+        if (k + LANES < classes) {
+            const record_target own = splat_target(targets, record);
+            for (; k + LANES < classes; k += LANES, at += LANES)
+                write_classes(&job, own, k, gradient + at, hessian + at, LANES);
+        }
+        write_classes(&job, spread_targets(targets, record, job.record_of + k), k, gradient + at,
+                      hessian + at, (int)fl_min(LANES, length - at));
+        const bool wraps = k + classes_left >= classes;
         record += records_per_vector + wraps;
-        class_ += classes_left - (wraps ? classes : 0);
-    });
+        k += classes_left - (wraps ? classes : 0);
+    }
 }
 
 static fl_status differentiate_blocks(const void *context, int64_t begin, int64_t end,

@@ -11,8 +11,9 @@
 #include "simd/accumulate.h"
 #include "simd/shuffle.h"
 
-#define HESSIAN_FLOOR ((real)1e-16) /* XGBoost's own, for classes; it also mends a rounding error  \
-                                     */
+#define HESSIAN_FLOOR                                                                              \
+    ((real)1e-16) /* XGBoost's own, for classes; it also mends a rounding error                    \
+                   */
 #define MAX_OUTPUTS 2
 #define RECORDS_PER_UNIT (32 * LANES) /* few enough to be summed in `real` */
 
