@@ -1,8 +1,8 @@
 /* The built-in likelihoods: each describes a block of outputs to the public loss kernel. */
 #include <stddef.h>
 
-#include "kernels/heteroscedastic.h"
 #include "runtime/dispatch.h"
+#include "train/kernels/heteroscedastic.h"
 
 FL_DEFINE_DISPATCH(fl_heteroscedastic_kernels, heteroscedastic_kernels)
 

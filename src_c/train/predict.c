@@ -65,7 +65,7 @@ fl_train_status fl_apply_network(const fl_network *network, const fl_records *re
     if (records->count == 0) return FL_TRAIN_OK;
     const int workers = fl_row_threads(network, records->count, threads);
     const int64_t block =
-        fl_divide_up(records->count, fl_count_blocks(network, records->count, workers));
+        fl_ceil_div(records->count, fl_count_blocks(network, records->count, workers));
     const int64_t rows = block * workers;
     fl_workspace *work =
         fl_new_workspace(network, rows, results->output ? FL_NO_GRADIENT : FL_GRADIENT_OF_INPUTS);

@@ -1,7 +1,7 @@
 /* Column statistics. Threads split the columns, so each is summed in the order of its records. */
-#include "kernels/features.h"
 #include "runtime/dispatch.h"
 #include "runtime/parallel.h"
+#include "train/kernels/features.h"
 
 FL_DEFINE_DISPATCH(fl_feature_kernels, feature_kernels)
 

@@ -23,7 +23,7 @@ FL_DEFINE_DISPATCH(fl_feature_kernels, feature_kernels)
 
 int64_t fl_row_length(fl_dtype dtype, int64_t width) {
     const int itemsize = fl_itemsize(dtype);
-    int64_t lines = fl_divide_up((width + 1) * itemsize, LINE_BYTES);
+    int64_t lines = fl_ceil_div((width + 1) * itemsize, LINE_BYTES);
     if (lines % 8 == 0) lines++; /* or a column would fall in only a few of the cache's sets */
     return lines * LINE_BYTES / itemsize;
 }
@@ -45,8 +45,8 @@ int64_t fl_count_blocks(const fl_network *network, int64_t rows, int threads) {
     int64_t widest = 1;
     for (int i = 0; i < network->depth; i++)
         if (network->widths[i] > widest) widest = network->widths[i];
-    int64_t groups = fl_divide_up(BLOCK_BYTES, ROW_GROUP * widest * fl_itemsize(network->dtype));
-    return threads * fl_divide_up(rows, threads * fl_min(ROW_GROUP * (groups + 1), MAX_BLOCK_ROWS));
+    int64_t groups = fl_ceil_div(BLOCK_BYTES, ROW_GROUP * widest * fl_itemsize(network->dtype));
+    return threads * fl_ceil_div(rows, threads * fl_min(ROW_GROUP * (groups + 1), MAX_BLOCK_ROWS));
 }
 
 /* Each thread that takes rows reads all the weights. If those are many and the rows are few, it is
@@ -110,7 +110,7 @@ fl_workspace *fl_new_workspace(const fl_network *network, int64_t rows, fl_gradi
     lay_out(network, rows, reach, work);
 
     for (const fl_layer *layer = work->layers; layer <= work->last; layer++) {
-        int64_t vectors = (layer->inputs + 1) * fl_divide_up(layer->outputs, work->dense->lanes);
+        int64_t vectors = (layer->inputs + 1) * fl_ceil_div(layer->outputs, work->dense->lanes);
         work->nanoseconds_per_record += NANOSECONDS_PER_FMA * (double)vectors;
         if (layer->transposed)
             work->dense->transpose(layer->weights, layer->output_stride, layer->transposed,
@@ -170,7 +170,7 @@ void fl_multiply(const fl_workspace *work, fl_product product, int threads) {
         multiply_here(work, &product);
         return;
     }
-    const int64_t panel = PANEL_BYTES / work->itemsize, panels = fl_divide_up(product.n, panel);
+    const int64_t panel = PANEL_BYTES / work->itemsize, panels = fl_ceil_div(product.n, panel);
     column_job job = {work, &product, panel, panels, fl_min(panels, threads)};
     /* Fetching a vector of B takes as long as a few FMAs. */
     const double vectors = (double)((product.m + 3) * product.k * product.n / work->dense->lanes);

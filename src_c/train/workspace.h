@@ -6,8 +6,9 @@
 #ifndef FL_TRAIN_WORKSPACE_H
 #define FL_TRAIN_WORKSPACE_H
 
-#include "kernels/dense.h"
-#include "kernels/features.h"
+#include "runtime/grid.h"
+#include "train/kernels/dense.h"
+#include "train/kernels/features.h"
 #include "train/train.h"
 
 typedef struct {
@@ -60,8 +61,6 @@ static inline char *fl_element(const fl_workspace *work, const void *matrix, int
     return (char *)matrix + (row * stride + column) * work->itemsize;
 }
 
-static inline int64_t fl_min(int64_t a, int64_t b) { return a < b ? a : b; }
-static inline int64_t fl_divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 /* `unit` is a power of two. */
 static inline int64_t fl_round_up(int64_t a, int64_t unit) { return (a + unit - 1) & -unit; }
 

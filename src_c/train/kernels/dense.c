@@ -3,11 +3,11 @@
  * The trainer lays out its own matrices, with rows padded to whole vectors and to strides that
  * spread over the cache's sets. So unlike BLAS this needs no packing and no tail along a row, and
  * it applies the activation before the tile leaves the registers. */
-#include "kernels/dense.h"
+#include "train/kernels/dense.h"
 
-#include "kernels/optimizer.h"
 #include "simd/exp.h"
 #include "simd/shuffle.h"
+#include "train/kernels/optimizer.h"
 
 /* A tile's sums, one row of B and one broadcast element of A fill the registers. A narrower tile is
  * taller, since two FMA units with a latency of four need eight independent sums. */

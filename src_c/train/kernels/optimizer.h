@@ -5,8 +5,8 @@
 #ifndef FL_KERNELS_OPTIMIZER_H
 #define FL_KERNELS_OPTIMIZER_H
 
-#include "kernels/dense.h"
 #include "simd/simd.h"
+#include "train/kernels/dense.h"
 
 #define LINE (64 / (int)sizeof(real)) /* of the cache */
 

@@ -1,4 +1,4 @@
-#include "kernels/heteroscedastic.h"
+#include "train/kernels/heteroscedastic.h"
 
 #include "simd/exp.h"
 

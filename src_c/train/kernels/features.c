@@ -1,6 +1,6 @@
 /* Every value is widened to float64 before it is centred. Equal values thus give equal bits in any
  * type, and a column of timestamps keeps its digits in a float32 network. */
-#include "kernels/features.h"
+#include "train/kernels/features.h"
 
 #include "simd/simd.h"
 
