@@ -13,3 +13,23 @@ def install_blas(sgemm, dgemm):
         PyCapsule_GetPointer(sgemm, PyCapsule_GetName(sgemm)),
         PyCapsule_GetPointer(dgemm, PyCapsule_GetName(dgemm)),
     )
+
+
+cdef object single_threaded = None
+
+
+cdef object hold_blas_if(bint is_needed):
+    """Makes `fl_gemm` ready until `release_blas` is given the result."""
+    global single_threaded
+    if not is_needed:
+        return None
+    if single_threaded is None:
+        from fastlik._blas import single_threaded
+    guard = single_threaded()
+    guard.__enter__()
+    return guard
+
+
+cdef inline release_blas(guard):
+    if guard is not None:
+        guard.__exit__()

@@ -17,23 +17,18 @@ cdef extern from "linear/linear.h" nogil:
     fl_status fl_linear_cross_entropy(const fl_linear_problem *problem, double *loss)
 
 
-cdef object single_threaded_blas = None
-
-
 cdef int solve_linear(const fl_linear_problem *problem, double *total) except -1:
     """Returns the kernel's status."""
-    global single_threaded_blas
     cdef fl_status status
     cdef int64_t classes = problem.loss.batch.shape[problem.loss.class_axis]
     if max(classes, problem.features) > INT_MAX - 64:  # rows are padded
         raise ValueError(
             f"weight has shape {(classes, problem.features)}: BLAS takes sizes below 2**31"
         )
-    if single_threaded_blas is None:
-        from fastlik._blas import single_threaded
-        single_threaded_blas = single_threaded
-    with single_threaded_blas(), nogil:
+    guard = hold_blas_if(True)
+    with nogil:
         status = fl_linear_cross_entropy(problem, total)
+    release_blas(guard)
     return status
 
 

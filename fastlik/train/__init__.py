@@ -1,8 +1,8 @@
 """A dense network and a likelihood, fitted by maximum likelihood.
 
-`MLP` and `Ensemble` are the two kinds of `Model`, which checks the caller's data and hands it, a
-block at a time, to a fitted `Member` or `Mixture`. A member is a network and a `Head`: the
-likelihood together with what it learned of the targets, such as the classes or the units.
+`MLP` and `Ensemble` are the two kinds of `Model`, which checks the caller's data. What it learns is
+a `Fitted`: one `Member` or several. A member is a network and a `Head`: the likelihood together
+with what it learned of the targets, such as the classes or the units.
 """
 
 from fastlik.train.categorical import Categorical

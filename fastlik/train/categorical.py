@@ -1,5 +1,7 @@
 """The categorical likelihood: the outputs are logits, one per class seen in `fit`."""
 
+import math
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,10 +20,7 @@ class Categorical:
 
     def make_head(self, y: Any, weight: Array | None) -> "CategoricalHead":
         labels = as_labels(y, "y")
-        try:
-            classes = distinct(labels)
-        except TypeError as error:
-            raise TypeError(f"y's labels must be of one type that sorts: {error}") from None
+        classes = distinct(labels)
         is_fractional = classes.dtype.kind == "f" and (classes % 1).any()
         if is_fractional and len(classes) > max(FEW_CLASSES, len(labels) // 2):
             raise ValueError(
@@ -44,74 +43,82 @@ def as_labels(y: Any, name: str) -> Array:
             f"{name} must hold one label per record, but has shape {labels.shape}: "
             f"for one-hot rows, pass {name}.argmax(axis=1)"
         )
-    labels = labels.reshape(-1)
+    labels = labels if labels.ndim == 1 else labels[:, 0]
+    return labels.astype(object) if labels.dtype.kind == "T" else labels  # NumPy's own strings
+
+
+def check_present(labels: Array, name: str) -> None:
     if labels.dtype.kind == "f":
         check_finite(labels, name)
-    elif labels.dtype == object:
+    elif labels.dtype.kind in "OMm":
         for position, label in enumerate(labels):
             if is_missing(label):
                 raise ValueError(f"{name}[{position}] is {label}, a missing label (None or NaN)")
-    return labels
-
-
-def are_indices(labels: Array, limit: int) -> bool:
-    """The usual labels, 0 to K - 1, need no sorting or searching."""
-    is_integer = labels.dtype.kind in "iu" and len(labels) > 0
-    return is_integer and bool(labels.min() >= 0 and int(labels.max()) < limit)
 
 
 def distinct(labels: Array) -> Array:
-    if not are_indices(labels, len(labels)):
-        return np.unique(labels)
-    return np.flatnonzero(np.bincount(labels.astype(np.intp, copy=False))).astype(labels.dtype)
+    seen: dict[Any, int] = defaultdict(int)
+    try:
+        _core.index_labels(labels, seen)
+        if any(map(is_missing, seen)):
+            check_present(labels, "y")
+        return np.unique(np.fromiter(seen, labels.dtype, len(seen)))
+    except TypeError as error:
+        raise TypeError(f"y's labels must be of one type that sorts: {error}") from None
 
 
 def is_missing(label: Any) -> bool:
     """NaN differs from itself, and pandas's NA will not say."""
     equal = label == label
-    return label is None or not (equal is True or equal is np.True_)
+    is_equal = equal is True or equal is np.True_
+    return label is None or not is_equal or label in (math.inf, -math.inf)
 
 
 class CategoricalHead(Head):
     def __init__(self, classes: Array) -> None:
         self.classes = classes
         self.n_outputs = len(classes)
-        self.is_identity = are_indices(classes, len(classes))
+        self.index = {label: index for index, label in enumerate(classes.tolist())}
+        self.are_indices = classes.dtype == np.int64 and list(self.index) == [*range(len(classes))]
 
     def encode(self, y: Any, name: str = "y") -> Array:
         labels = as_labels(y, name)
-        if self.is_identity and are_indices(labels, self.n_outputs):
-            return labels.astype(np.intp, copy=False)
+        if labels.dtype.kind == self.classes.dtype.kind in "Mm":  # times, perhaps in other units
+            same_units = labels.astype(self.classes.dtype)
+            labels = same_units if (same_units == labels).all() else labels
         try:
-            index = np.minimum(np.searchsorted(self.classes, labels), self.n_outputs - 1)
-            unseen = self.classes[index] != labels
-        except TypeError:  # they do not even compare with the classes
-            unseen = ~np.isin(labels.astype(object), self.classes.astype(object))
-        if unseen.any():
-            first = int(np.argmax(unseen))
-            raise ValueError(
-                f"{name}[{first}] is {labels.item(first)!r}, a label never seen in fit: the "
-                f"classes are {np.array2string(self.classes, separator=', ', threshold=20)}"
-            )
-        return index
+            return _core.index_labels(labels, self.index)
+        except (KeyError, TypeError):
+            check_present(labels, name)
+        known = list(self.index)
+        first = next(i for i, label in enumerate(labels.tolist()) if label not in known)
+        raise ValueError(
+            f"{name}[{first}] is {labels.item(first)!r}, a label never seen in fit: the "
+            f"classes are {np.array2string(self.classes, separator=', ', threshold=20)}"
+        )
 
     def loss(self, *, plain: bool) -> Loss:
         return "categorical"
 
-    def log_likelihood(self, output: Array, target: Array) -> Array:
-        return -_core.cross_entropy(output, target, reduction="none").astype(np.float64)
+    def log_likelihoods(self, outputs: Array, target: Array) -> Array:
+        labels = target[None].repeat(len(outputs), 0)
+        return np.negative(_core.cross_entropy(outputs, labels, reduction="none"), dtype=np.float64)
 
-    def gradient(self, output: Array, target: Array) -> Array:
-        return _core.cross_entropy_and_grad(output, target, reduction="sum")[1]
+    def log_likelihoods_and_gradients(self, outputs: Array, target: Array) -> tuple[Array, Array]:
+        labels = target[None].repeat(len(outputs), 0)
+        losses, d_outputs = _core.cross_entropy_and_grad(outputs, labels, reduction="none")
+        return np.negative(losses, dtype=np.float64), d_outputs
 
-    def expectation(self, output: Array) -> Array:
-        return _core.softmax(output, out=output)
+    def probabilities(self, outputs: Array) -> Array:
+        return _core.mean_of_members(_core.softmax(outputs, out=outputs))
 
-    def decide(self, expectation: Array) -> Array:
-        return np.asarray(self.classes.take(expectation.argmax(1)))
+    def spread(self, outputs: Array) -> Array:
+        return _core.deviation_of_members(_core.softmax(outputs, out=outputs))
 
-    def predict(self, output: Array) -> Array:
-        return self.decide(output)  # the largest logit is the largest probability
+    def predict(self, outputs: Array) -> Array:
+        # A lone network's largest logit is its largest probability.
+        index = _core.find_largest(outputs[0] if len(outputs) == 1 else self.probabilities(outputs))
+        return index if self.are_indices else self.classes.take(index)
 
     def errors(self, prediction: Array, y: Any) -> dict[str, float]:
         return {"error_rate": float(np.mean(prediction != np.ravel(y)))}

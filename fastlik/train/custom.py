@@ -71,15 +71,25 @@ class CustomHead(Head):
     def loss(self, *, plain: bool) -> Loss:
         return self.loss_and_grad
 
-    def log_likelihood(self, output: Array, target: Array) -> Array:
-        # A copy, since the user may work in place, and `evaluate` goes on to use the output.
-        return -self.loss_and_grad(output.copy(), target)[0].astype(np.float64)
+    def log_likelihoods(self, outputs: Array, target: Array) -> Array:
+        return self.log_likelihoods_and_gradients(outputs, target)[0]
 
-    def gradient(self, output: Array, target: Array) -> Array:
-        return self.loss_and_grad(output, target)[1]
+    def log_likelihoods_and_gradients(self, outputs: Array, target: Array) -> tuple[Array, Array]:
+        losses, d_outputs = np.empty(outputs.shape[:2]), np.empty_like(outputs)
+        for m, output in enumerate(outputs):
+            # A copy, since the user may work in place, and `evaluate` goes on to use the output.
+            losses[m], d_outputs[m] = self.loss_and_grad(output.copy(), target)
+        return -losses, d_outputs
 
-    def expectation(self, output: Array) -> Array:
-        return np.asarray(self.likelihood.predict(output))
+    def _predictions(self, outputs: Array) -> list[Array]:
+        return [np.asarray(self.likelihood.predict(output)) for output in outputs]
+
+    def predict(self, outputs: Array) -> Array:
+        each = self._predictions(outputs)
+        return each[0] if len(each) == 1 else np.asarray(np.mean(each, axis=0))
+
+    def spread(self, outputs: Array) -> Array:
+        return np.asarray(np.std(self._predictions(outputs), axis=0))
 
     def errors(self, prediction: Array, y: Any) -> dict[str, float]:
         """The squared error, if the predictions are numbers shaped like `y`."""

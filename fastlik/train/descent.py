@@ -11,7 +11,7 @@ from fastlik import _core
 from fastlik.train.fitting import DIVERGED, Fit, Report, thinned
 from fastlik.train.head import Head
 from fastlik.train.member import Member
-from fastlik.train.network import initialize, limit_copy, products, records_per_call
+from fastlik.train.network import initialize, limit_copy, records_per_call
 from fastlik.train.plan import Plan
 from fastlik.train.problem import Problem, Sample
 from fastlik.train.records import Array
@@ -59,16 +59,15 @@ class Descent(Fit):
         )
         untrained_loss = self._probe()
         shuffled = replace(self.train, rows=self.train.rows.copy())
-        with products(self.network, plan.batch_size):
-            for epoch in range(plan.epochs):
-                if plan.steps_per_epoch > 1:
-                    self.rng.shuffle(shuffled.rows)
-                score = self._run_epoch(trainer, shuffled, report)
-                if self.validation is not None:
-                    history["validation"].append(self._validate(self.validation, epoch))
-                history["train"].append(score)
-                if self._is_overfitting(epoch, score):
-                    break
+        for epoch in range(plan.epochs):
+            if plan.steps_per_epoch > 1:
+                self.rng.shuffle(shuffled.rows)
+            score = self._run_epoch(trainer, shuffled, report)
+            if self.validation is not None:
+                history["validation"].append(self._validate(self.validation, epoch))
+            history["train"].append(score)
+            if self._is_overfitting(epoch, score):
+                break
         self._restore_best()
         loss = self._probe()
         if not loss <= DIVERGED_LOSS_RATIO * (abs(untrained_loss) + 1):
@@ -80,7 +79,7 @@ class Descent(Fit):
         plan, loss = self.plan, self.head.loss(plain=False)
         # Forward, back, the weights' gradient, and the optimiser's share.
         passes = 3 + 30 // plan.batch_size
-        size = limit_copy(records_per_call(self.network, passes), sample.x)
+        size = limit_copy(records_per_call([self.network], passes), sample.x)
         totals = np.zeros(1)
         for rows in self.pieces(sample, plan.batch_size * max(1, size // plan.batch_size)):
             steps = math.ceil(len(rows) / plan.batch_size)
@@ -121,9 +120,9 @@ class Descent(Fit):
     def _probe(self) -> float:
         """The upper decile of a few training records' losses: high, but not an outlier's."""
         rows = thinned(self.train, PROBE_RECORDS).rows
-        with products(self.network, PROBE_RECORDS), np.errstate(all="ignore"):
-            output = self.network.apply(self.train.x, rows, None, self.threads)
-            scores = np.sort(self.head.log_likelihood(output, self.train.target[rows]))
+        with np.errstate(all="ignore"):
+            outputs = _core.Stack([self.network]).apply(self.train.x, rows, self.threads)
+            scores = np.sort(self.head.log_likelihoods(outputs, self.train.target[rows])[0])
         if not np.isfinite(scores).all():
             return math.inf
         return -float(scores[len(rows) // 10]) - self.head.log_units

@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastlik.train.mixture import Mixture
+from fastlik.train.fitted import Fitted
 from fastlik.train.mlp import MLP
-from fastlik.train.model import Fitted, Model
+from fastlik.train.model import Model
 from fastlik.train.records import Array
 from fastlik.train.settings import EnsembleOptions, check_count
 
@@ -63,7 +63,7 @@ class Ensemble(Model):
     def spread(self, X: ArrayLike) -> Array:
         """The standard deviation, over members, of the predicted probabilities or means."""
         fitted = self._require_fit()
-        return fitted.map(Mixture(fitted.members).spread, fitted.schema.read(X))
+        return fitted.map(fitted.head.spread, fitted.schema.read(X))
 
     def __repr__(self) -> str:
         return f"Ensemble({self.model!r}, size={self.size}, bootstrap={self.bootstrap})"

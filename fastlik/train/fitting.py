@@ -10,7 +10,7 @@ import numpy as np
 from fastlik import _core
 from fastlik.train.head import Head
 from fastlik.train.member import Member
-from fastlik.train.network import limit_copy, products, records_per_call
+from fastlik.train.network import limit_copy, records_per_call
 from fastlik.train.problem import Problem, Sample
 from fastlik.train.records import Array, spans
 
@@ -47,13 +47,13 @@ class Fit(ABC):
 
     def calibrate(self, network: _core.Network, sample: Sample) -> tuple[Head, float]:
         """The head that best fits these records, and their mean log likelihood under it."""
-        size = limit_copy(records_per_call(network), sample.x)
-        total, total_weight = 0.0, 0.0
-        with products(network, size), np.errstate(all="ignore"):
+        size = limit_copy(records_per_call([network]), sample.x)
+        stack, total, total_weight = _core.Stack([network]), 0.0, 0.0
+        with np.errstate(all="ignore"):
             for rows in self.pieces(sample, size):
                 target, weight = sample.targets_and_weights(rows)
-                output = network.apply(sample.x, rows, None, self.threads)
-                statistics = self.head.fit_statistics(output, target)
+                outputs = stack.apply(sample.x, rows, self.threads)
+                statistics = self.head.fit_statistics(outputs, target)
                 if weight is not None:
                     statistics = statistics * weight[:, None]
                 total = total + statistics.sum(axis=0)
@@ -67,7 +67,7 @@ class Fit(ABC):
             return self.head
         sample = validation or self.train
         return self.calibrate(
-            network, thinned(sample, records_per_call(network)) if hurried else sample
+            network, thinned(sample, records_per_call([network])) if hurried else sample
         )[0]
 
 

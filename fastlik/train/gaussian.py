@@ -6,14 +6,17 @@ the whole of it, and otherwise it corrects the overconfidence that comes of fitt
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from statistics import NormalDist
 from typing import Any, Self
 
 import numpy as np
 
 from fastlik import _core
 from fastlik.train.head import Head, Loss, Saved
-from fastlik.train.records import Array, as_numbers, check_finite, column_statistics
+from fastlik.train.records import Array, as_numbers, explain_bad_input
+from fastlik.train.scaling import TINY, column_statistics
 
 HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
 # An exact fit, as of a constant target, must still have a density.
@@ -36,7 +39,7 @@ class Gaussian:
         columns = column_statistics(values, weight, "y")
         # A constant column gets so small a scale that the network cannot move its prediction.
         negligible = 1e-9 * np.where(columns.mean == 0, 1, abs(columns.mean))
-        scale = np.where(columns.deviation > 0, columns.deviation, negligible)
+        scale = np.where(columns.deviation > 0, columns.deviation, np.maximum(negligible, TINY))
         return GaussianHead(
             bool(self.heteroscedastic), values.ndim == 1, columns.mean, scale, np.zeros_like(scale)
         )
@@ -59,63 +62,52 @@ class GaussianHead(Head):
     is_scalar: bool  # y was (n,)
     centre: Array
     scale: Array
-    shift: Array
+    shift: Array  # a row per member, once joined
 
     def __post_init__(self) -> None:
         self.width = len(self.centre)
         self.n_outputs = self.width * (2 if self.heteroscedastic else 1)
         self.fits_training_residuals = not self.heteroscedastic
         self.log_units = float(np.log(self.scale).sum())
+        self.inverse_scale = 1 / self.scale
+        self.gaussians = _core.Gaussians(self.centre, self.scale, self.shift, self.is_scalar)
+
+    def joined(self, heads: Sequence[Self]) -> Self:
+        return replace(self, shift=np.array([head.shift for head in heads]))
 
     def encode(self, y: Any, name: str = "y") -> Array:
         values = as_numbers(y, name)
         if values.ndim > 2 or math.prod(values.shape[1:]) != self.width:
             expected = "(n,)" if self.is_scalar else f"(n, {self.width})"
             raise ValueError(f"{name} must have shape {expected} as in fit, not {values.shape}")
-        check_finite(values, name)
-        target = np.subtract(values.reshape(-1, self.width), self.centre, dtype=np.float64)
-        target /= self.scale
-        return target
+        try:
+            return _core.scale_records(values, self.centre, self.inverse_scale)
+        except _core.NonFiniteInput:
+            raise explain_bad_input(values, name) from None
 
     def loss(self, *, plain: bool) -> Loss:
         if self.heteroscedastic:
             return "heteroscedastic" if plain else "beta_nll"
         return "squared_error"
 
-    def _mean(self, output: Array) -> Array:
-        return output[:, : self.width]
+    def log_likelihoods(self, outputs: Array, target: Array) -> Array:
+        return self.gaussians.score(outputs, target, False)[0]
 
-    def _unshifted_log_sigma(self, output: Array) -> Array:
-        return np.maximum(output[:, self.width :], _core.MIN_LOG_SIGMA)
+    def log_likelihoods_and_gradients(self, outputs: Array, target: Array) -> tuple[Array, Array]:
+        return self.gaussians.score(outputs, target, True)
 
-    def _log_sigma(self, output: Array) -> Array:
-        if self.heteroscedastic:
-            return self._unshifted_log_sigma(output) + self.shift
-        return self.shift
+    def predict(self, outputs: Array) -> Array:
+        return self.gaussians.mean(outputs)
 
-    def _like_y(self, columns: Array) -> Array:
-        return columns[:, 0] if self.is_scalar else columns
+    def spread(self, outputs: Array) -> Array:
+        return self.gaussians.spread(outputs)
 
-    def log_likelihood(self, output: Array, target: Array) -> Array:
-        losses = _core.gaussian_nll(
-            self._mean(output), target, log_sigma=self._log_sigma(output), reduction="none"
-        )
-        return np.asarray(-self.log_units - losses.sum(axis=1))
+    def sigma(self, outputs: Array) -> Array:
+        return self.gaussians.sigma(outputs)
 
-    def gradient(self, output: Array, target: Array) -> Array:
-        _, d_mean, d_log_sigma = _core.gaussian_nll_and_grad(
-            self._mean(output), target, log_sigma=self._log_sigma(output), reduction="sum"
-        )
-        if not self.heteroscedastic:
-            return d_mean
-        return np.hstack([d_mean, d_log_sigma * (output[:, self.width :] > _core.MIN_LOG_SIGMA)])
-
-    def expectation(self, output: Array) -> Array:
-        return self._like_y(self._mean(output) * self.scale + self.centre)
-
-    def sigma(self, output: Array) -> Array:
-        sigma = np.exp(self._log_sigma(output)) * self.scale
-        return self._like_y(sigma if self.heteroscedastic else np.tile(sigma, (len(output), 1)))
+    def interval(self, outputs: Array, level: float) -> tuple[Array, Array]:
+        z = NormalDist().inv_cdf((1 - level) / 2)
+        return self.gaussians.quantile(outputs, z), self.gaussians.quantile(outputs, -z)
 
     def errors(self, prediction: Array, y: Any) -> dict[str, float]:
         return squared_error(prediction, as_numbers(y, "y").reshape(prediction.shape))
@@ -125,12 +117,12 @@ class GaussianHead(Head):
             return -float(mean_losses.sum()) - self.log_units
         return self._best_shift(2 * mean_losses)[1]
 
-    def fit_statistics(self, output: Array, target: Array) -> Array:
+    def fit_statistics(self, outputs: Array, target: Array) -> Array:
         """Squared standardised residuals, and then any log sigmas."""
-        residuals: Array = target - self._mean(output)
+        residuals: Array = target - outputs[0, :, : self.width]
         if not self.heteroscedastic:
             return np.square(residuals)
-        log_sigma = self._unshifted_log_sigma(output)
+        log_sigma = np.maximum(outputs[0, :, self.width :], _core.MIN_LOG_SIGMA)
         return np.concatenate([(residuals * np.exp(-log_sigma)) ** 2, log_sigma], axis=1)
 
     def calibrate(self, mean_statistics: Array) -> tuple[Self, float]:

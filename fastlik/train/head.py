@@ -1,7 +1,7 @@
 """The interface between the trainer and a likelihood."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Self, TypeAlias
 
 from fastlik.train.records import Array
@@ -15,7 +15,8 @@ Saved: TypeAlias = Callable[[str], Array]
 class Head(ABC):
     """A likelihood, with what it has learned of the targets. Never changed once made.
 
-    `output` is the network's, `(n, n_outputs)`; `target` is what `encode` makes of `y`.
+    `outputs` are those of one network or more, `(members, n, n_outputs)`, and `target` is what
+    `encode` makes of `y`. Predictions may overwrite `outputs`.
     """
 
     n_outputs: int
@@ -31,34 +32,36 @@ class Head(ABC):
         """What training descends: if `plain`, the negative log likelihood and nothing else."""
 
     @abstractmethod
-    def log_likelihood(self, output: Array, target: Array) -> Array:
-        """One per record, in y's own units."""
+    def log_likelihoods(self, outputs: Array, target: Array) -> Array:
+        """In y's own units: float64, `(members, n)`."""
 
     @abstractmethod
-    def gradient(self, output: Array, target: Array) -> Array:
-        """Of each record's negative log likelihood, with respect to `output`."""
+    def log_likelihoods_and_gradients(self, outputs: Array, target: Array) -> tuple[Array, Array]:
+        """The same, and the gradient of their negatives with respect to `outputs`."""
 
     @abstractmethod
-    def expectation(self, output: Array) -> Array:
-        """What an ensemble averages: probabilities or means."""
+    def predict(self, outputs: Array) -> Array:
+        """For the members' equal mixture."""
+
+    @abstractmethod
+    def spread(self, outputs: Array) -> Array:
+        """The standard deviation, over members, of their probabilities or means."""
 
     @abstractmethod
     def errors(self, prediction: Array, y: Any) -> dict[str, float]:
         """What `evaluate` reports beside the log likelihood."""
 
-    def decide(self, expectation: Array) -> Array:
-        return expectation
-
-    def predict(self, output: Array) -> Array:
-        return self.decide(self.expectation(output))
+    def joined(self, heads: Sequence[Any]) -> Self:
+        """The head of several members, given each one's as `calibrate` left it."""
+        return self
 
     def training_score(self, mean_losses: Array) -> float:
         """The mean log likelihood that the column means of `Trainer.run`'s result amount to."""
         return -float(mean_losses.sum())
 
-    def fit_statistics(self, output: Array, target: Array) -> Array:
-        """A row per record, whose mean over the records is all that `calibrate` needs."""
-        return self.log_likelihood(output, target)[:, None]
+    def fit_statistics(self, outputs: Array, target: Array) -> Array:
+        """For one network, a row per record, whose mean is all that `calibrate` needs."""
+        return self.log_likelihoods(outputs, target).T
 
     def calibrate(self, mean_statistics: Array) -> tuple[Self, float]:
         """The head that best fits those records, and its mean log likelihood on them."""

@@ -92,7 +92,7 @@ class LinearFit(Fit):
 
     def _loss_and_gradient(self, trainer: _core.Trainer) -> tuple[float, Array]:
         sample, loss_function = self.train, self.head.loss(plain=True)
-        size = limit_copy(records_per_call(self.network, passes=2), sample.x)
+        size = limit_copy(records_per_call([self.network], passes=2), sample.x)
         size = self.batch_size * max(1, size // self.batch_size)
         unused_rates = np.zeros(size // self.batch_size)
         trainer.first_moments[:] = 0

@@ -5,8 +5,8 @@ import os
 from fastlik.train import storage
 from fastlik.train.custom import Likelihood
 from fastlik.train.ensemble import Ensemble
+from fastlik.train.fitted import Fitted
 from fastlik.train.mlp import MLP
-from fastlik.train.model import Fitted
 
 
 def load(path: str | os.PathLike[str], likelihood: Likelihood | None = None) -> MLP | Ensemble:

@@ -2,8 +2,7 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,49 +10,18 @@ from numpy.typing import ArrayLike
 from fastlik import _core
 from fastlik.train import storage
 from fastlik.train.categorical import CategoricalHead
+from fastlik.train.fitted import Fitted
 from fastlik.train.gaussian import GaussianHead
-from fastlik.train.member import Member
-from fastlik.train.mixture import Mixture
-from fastlik.train.network import limit_copy, records_per_call
 from fastlik.train.problem import Problem
-from fastlik.train.records import (
-    Array,
-    Result,
-    Schema,
-    check_lengths,
-    explain_bad_input,
-    map_blocks,
-)
-from fastlik.train.settings import Design, EnsembleOptions, Settings
+from fastlik.train.records import Array, check_finite
+from fastlik.train.settings import Design, EnsembleOptions, Settings, check_share
 from fastlik.train.training import Training
+
+SomeHead = TypeVar("SomeHead")
 
 
 class NotFittedError(ValueError, AttributeError):
     """A model was used before `fit`."""
-
-
-class Fitted:
-    """All that `fit` learns. A model swaps it whole, so it is never seen half changed."""
-
-    def __init__(self, schema: Schema, members: list[Member]) -> None:
-        self.schema = schema
-        self.members = members
-        self.head = members[0].head
-        self.predictor = members[0] if len(members) == 1 else Mixture(members)
-        self.block_size = max(1, records_per_call(members[0].network) // len(members))
-
-    def map(self, function: Callable[..., Result], x: Array, *others: Array) -> Result:
-        try:
-            if len(x) == 1:
-                return function(x, *others)
-            return map_blocks(function, limit_copy(self.block_size, x), x, *others)
-        except _core.NonFiniteInput:
-            raise explain_bad_input(x, "X") from None
-
-    def read(self, X: ArrayLike, y: ArrayLike) -> tuple[Array, Array]:
-        x, target = self.schema.read(X), self.head.encode(y)
-        check_lengths(x, target, "y")
-        return x, target
 
 
 class Model(ABC):
@@ -108,11 +76,12 @@ class Model(ABC):
             raise NotFittedError(f"this {type(self).__name__} is not fitted yet: call fit first")
         return self._fitted
 
-    def _require_head(self, kind: type, likelihood: str, method: str) -> Fitted:
+    def _require_head(self, kind: type[SomeHead], method: str) -> tuple[Fitted, SomeHead]:
         fitted = self._require_fit()
         if not isinstance(fitted.head, kind):
-            raise TypeError(f"{method} needs a {likelihood} likelihood, not {self.likelihood!r}")
-        return fitted
+            needed = kind.__name__.removesuffix("Head")
+            raise TypeError(f"{method} needs a {needed} likelihood, not {self.likelihood!r}")
+        return fitted, fitted.head
 
     @property
     def likelihood(self) -> Any:
@@ -129,29 +98,32 @@ class Model(ABC):
     def predict(self, X: ArrayLike) -> Array:
         """The likeliest labels, or the means in y's shape and units."""
         fitted = self._require_fit()
-        return fitted.map(fitted.predictor.predict, fitted.schema.read(X))
+        return fitted.map(fitted.head.predict, fitted.schema.read(X))
 
     def predict_proba(self, X: ArrayLike) -> Array:
         """Each class's probability, `(n, len(classes))`."""
-        fitted = self._require_head(CategoricalHead, "Categorical", "predict_proba")
-        return fitted.map(fitted.predictor.expectation, fitted.schema.read(X))
+        fitted, head = self._require_head(CategoricalHead, "predict_proba")
+        return fitted.map(head.probabilities, fitted.schema.read(X))
 
     def predict_sigma(self, X: ArrayLike) -> Array:
         """The standard deviations of the targets, in y's shape and units."""
-        fitted = self._require_head(GaussianHead, "Gaussian", "predict_sigma")
-        return fitted.map(lambda x: fitted.predictor.mean_and_sigma(x)[1], fitted.schema.read(X))
+        fitted, head = self._require_head(GaussianHead, "predict_sigma")
+        x = fitted.schema.read(X)
+        if head.heteroscedastic or len(fitted.members) > 1:
+            return fitted.map(head.sigma, x)
+        check_finite(x, "X")  # the network has no say in this sigma
+        return head.sigma(np.zeros((1, 1, head.n_outputs))).repeat(len(x), 0)
 
     def predict_interval(self, X: ArrayLike, level: float = 0.9) -> tuple[Array, Array]:
         """`(low, high)`: each target lies between them with probability `level`."""
-        fitted = self._require_head(GaussianHead, "Gaussian", "predict_interval")
-        if not 0 < level < 1:
-            raise ValueError(f"level must be between 0 and 1, such as 0.9, not {level}")
-        return fitted.map(lambda x: fitted.predictor.interval(x, level), fitted.schema.read(X))
+        fitted, head = self._require_head(GaussianHead, "predict_interval")
+        check_share(level, "level", "such as 0.9")
+        return fitted.map(lambda outputs: head.interval(outputs, level), fitted.schema.read(X))
 
     def log_likelihood(self, X: ArrayLike, y: ArrayLike) -> Array:
         """Each record's log probability, or log density in y's own units, `(n,)`."""
         fitted = self._require_fit()
-        return fitted.map(fitted.predictor.log_likelihood, *fitted.read(X, y))
+        return fitted.map(fitted.log_likelihood, *fitted.read(X, y))
 
     def evaluate(self, X: ArrayLike, y: ArrayLike) -> dict[str, float]:
         """The mean "log_likelihood", and "error_rate" or "squared_error" (mean |y - mean|^2)."""
@@ -159,13 +131,13 @@ class Model(ABC):
         x, target = fitted.read(X, y)
         if len(x) == 0:
             raise ValueError("X is empty, so there is nothing to evaluate")
-        prediction, log_likelihood = fitted.map(fitted.predictor.predict_and_score, x, target)
+        log_likelihood, prediction = fitted.map(fitted.score_and_predict, x, target)
         return {"log_likelihood": float(log_likelihood.mean()), **fitted.head.errors(prediction, y)}
 
     def input_gradient(self, X: ArrayLike, y: ArrayLike) -> Array:
         """The gradient of each record's negative log likelihood, in X's shape and units."""
         fitted = self._require_fit()
-        return fitted.map(fitted.predictor.input_gradient, *fitted.read(X, y))
+        return fitted.input_gradient(*fitted.read(X, y))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one `.npz` file, with no pickle in it, for `fl.load`. The name is used as given."""

@@ -2,17 +2,17 @@
 
 import math
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
 from itertools import pairwise
 
 import numpy as np
 
-from fastlik import _blas, _core
-from fastlik.train.records import BLOCK_VALUES, Array, records_per_copy
+from fastlik import _core
+from fastlik.train.records import Array, records_per_copy
 
 # A call into C cannot be interrupted, so each does about this many multiply-adds: some tens of
 # milliseconds with AVX2 or AVX-512, and well under a second with neither.
 WORK_PER_CALL = 4 * 10**9
+VALUES_PER_CALL = 2**20  # of its results, which should stay in cache
 
 
 def count_weights(widths: Sequence[int]) -> int:
@@ -32,17 +32,16 @@ def initialize(network: _core.Network, rng: np.random.Generator) -> None:
     layer[-1] = 0
 
 
-def records_per_call(network: _core.Network, passes: int = 1) -> int:
-    """How many records one call may take, if each goes `passes` times through the weights."""
-    by_work = WORK_PER_CALL // (passes * network.parameters.size)
-    return max(1, min(by_work, BLOCK_VALUES // network.widths[-1]))
+def records_per_call(networks: Sequence[_core.Network], passes: int = 1, kept: int = 0) -> int:
+    """How many records one call may take through networks of one design.
+
+    Each goes `passes` times through the weights, and leaves `kept` numbers besides its outputs.
+    """
+    by_work = WORK_PER_CALL // (passes * networks[0].parameters.size)
+    by_memory = VALUES_PER_CALL // (networks[0].widths[-1] + kept)
+    return max(1, min(by_work, by_memory) // len(networks))
 
 
 def limit_copy(records: int, x: Array) -> int:
     """Fewer records per call, if they have to be copied before C can read them."""
     return records if _core.reads_in_place(x) else min(records, records_per_copy(x))
-
-
-def products(network: _core.Network, records: int) -> AbstractContextManager[None]:
-    """The block in which the network may be called on up to so many records."""
-    return _blas.single_threaded() if network.needs_blas(records) else nullcontext()

@@ -13,15 +13,15 @@ from fastlik.train.gaussian import Gaussian
 from fastlik.train.head import Head
 from fastlik.train.records import (
     Array,
-    Schema,
     as_numbers,
     as_records,
     as_weights,
     check_finite,
     check_lengths,
-    column_names,
-    feature_scaling,
+    in_rows,
 )
+from fastlik.train.scaling import feature_scaling
+from fastlik.train.schema import Schema, column_names
 from fastlik.train.settings import Design
 
 MIN_VALIDATION_RECORDS = 30  # fewer are too noisy to choose an epoch or a sigma by
@@ -63,6 +63,7 @@ class Problem:
         else:
             self.head = CustomHead.make(design.likelihood, y)
         self.validation = self._read_validation(validation)
+        x = in_rows(x)
         self.centre, self.scale = feature_scaling(x, weight)
         self.widths = (len(self.centre), *design.hidden, self.head.n_outputs)
         rows = np.arange(len(x)) if weight is None else np.flatnonzero(weight)
@@ -86,7 +87,7 @@ class Problem:
         check_finite(x, "validation X")
         target = self.head.encode(validation[1], "validation y")
         check_lengths(x, target, "validation y")
-        return Sample(x, target, None, np.arange(len(x)))
+        return Sample(in_rows(x), target, None, np.arange(len(x)))
 
     def new_network(self, dtype: str | None = None) -> _core.Network:
         dtype = dtype or self.design.dtype

@@ -2,18 +2,18 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastlik import _core, _inputs
+from fastlik import _inputs
 
 Array: TypeAlias = NDArray[Any]
 Result = TypeVar("Result", bound=Array | tuple[Array, Array])
 
 BLOCK_VALUES = 2**18  # the most numbers in a temporary array that grows with the records
+MAX_REORDERED_BYTES = 2**28
 
 
 def spans(count: int, size: int) -> Iterator[slice]:
@@ -27,8 +27,6 @@ def records_per_copy(x: Array) -> int:
 
 def map_blocks(function: Callable[..., Result], size: int, x: Array, *others: Array) -> Result:
     """`function(x, *others)`, an array or a pair of them, found `size` records at a time."""
-    if len(x) <= size:
-        return function(x, *others)
     wholes: list[Array] = []
     for span in spans(len(x), size):
         result = function(x[span], *(other[span] for other in others))
@@ -41,14 +39,17 @@ def map_blocks(function: Callable[..., Result], size: int, x: Array, *others: Ar
 
 def as_records(value: Any, name: str) -> Array:
     """An array of any type with one entry per record. An ndarray is not copied."""
-    array = _inputs.to_array(value, name)
+    if hasattr(type(value), "iloc"):  # pandas: np.asarray would take 30 times as long
+        values = value.values
+        value = values if type(values) is np.ndarray and values.dtype != object else value
+    array = value if type(value) is np.ndarray else _inputs.to_array(value, name)
     if array.ndim == 0:
         raise ValueError(f"{name} must have one entry per record, but it is {value!r}")
     return array
 
 
 def as_numbers(value: Any, name: str) -> Array:
-    array = value if type(value) is np.ndarray and value.ndim else as_records(value, name)
+    array = as_records(value, name)
     if array.dtype.kind in "fiub" or array.dtype.name == "bfloat16":
         return array
     if array.dtype != object:
@@ -101,95 +102,15 @@ def as_weights(sample_weight: Any, x: Array) -> Array:
     return weight
 
 
-def column_names(X: Any) -> tuple[str, ...] | None:
-    columns = getattr(X, "columns", None)
-    return None if columns is None else tuple(map(str, columns))
+def in_rows(x: Array) -> Array:
+    """`x`, or a copy in C order if its records are scattered and it is not too large.
 
-
-@dataclass(frozen=True)
-class Schema:
-    """What one record of the fitted `X` looked like."""
-
-    shape: tuple[int, ...]
-    columns: tuple[str, ...] | None
-
-    def read(self, X: Any, name: str = "X") -> Array:
-        x = as_numbers(X, name)
-        if self.columns is not None:
-            self._check_columns(column_names(X), name)
-        if x.shape[1:] != self.shape:
-            self._check_shape(x.shape, name)
-        return x
-
-    def _check_columns(self, given: tuple[str, ...] | None, name: str) -> None:
-        if given is None or self.columns is None or given == self.columns:
-            return
-        missing = sorted(set(self.columns) - set(given))
-        unexpected = sorted(set(given) - set(self.columns))
-        difference = (
-            f"missing {missing}, unexpected {unexpected}"
-            if missing or unexpected
-            else f"they must come in the order {list(self.columns)}"
-        )
-        raise ValueError(f"{name}'s columns differ from those fitted: {difference}")
-
-    def _check_shape(self, shape: tuple[int, ...], name: str) -> None:
-        """Images may be given flat, but not with their axes in another arrangement."""
-        given, fitted = math.prod(shape[1:]), math.prod(self.shape)
-        if given != fitted:
-            hint = f"; for one record, pass {name}[None]" if math.prod(shape) == fitted else ""
-            raise ValueError(
-                f"{name} has {given} features per record, but the model expects {fitted}{hint}"
-            )
-        if len(shape) > 2 and len(self.shape) > 1:
-            raise ValueError(
-                f"{name}'s records have shape {shape[1:]}, but those fitted had shape {self.shape}"
-            )
-
-
-@dataclass(frozen=True)
-class ColumnStatistics:
-    mean: Array
-    deviation: Array  # 0 only for a constant column
-    active_share: Array  # of the records that are off the column's commoner extreme
-
-
-def column_statistics(x: Array, weight: Array | None, name: str) -> ColumnStatistics:
-    """Weighted statistics, in one pass that also checks that `x` is finite."""
-    rows = None if weight is None else np.flatnonzero(weight)
-    table = np.zeros((7, math.prod(x.shape[1:])))
-    origin, sums, sum_of_squares, low, at_low, high, at_high = table
-    origin[:] = low[:] = high[:] = x[0 if rows is None else rows[0]].ravel()
-    size = records_per_copy(x) * (64 if _core.reads_in_place(x) else 1)
-    if weight is None or rows is None:
-        for span in spans(len(x), size):
-            _core.add_statistics(x[span], None, None, table)
-    else:
-        for span in spans(len(rows), size):
-            _core.add_statistics(x, rows[span], weight[rows[span]], table)
-    if not np.isfinite(sums).all() or (rows is not None and len(rows) < len(x)):
-        check_finite(x, name)
-    if not np.isfinite(sums).all():
-        raise ValueError(f"{name} holds values too large to add up in float64: rescale it")
-
-    total = len(x) if weight is None else weight.sum()
-    with np.errstate(all="ignore"):
-        deviation = np.sqrt(sum_of_squares / total - (sums / total) ** 2)
-    # Where the squares left float64's range, the column's own range will do.
-    usable = (deviation > 1e-150) & (deviation < 1e150)
-    return ColumnStatistics(
-        mean=origin + sums / total,
-        deviation=np.where(usable, deviation, high / 2 - low / 2),
-        active_share=np.maximum(1 - np.maximum(at_low, at_high) / total, 1e-12),
-    )
-
-
-def feature_scaling(x: Array, weight: Array | None) -> tuple[Array, Array]:
-    """The centre and scale that make `(x - centre) * scale` of order 1. Constant columns get 0.
-
-    Dividing by the standard deviation alone would send a pixel that is rarely lit past 1,000.
+    In Fortran order, which DataFrames have, a shuffled record costs a cache line for each value.
     """
-    columns = column_statistics(x, weight, "X")
-    varies = columns.deviation > np.finfo(np.float64).tiny
-    scale = np.sqrt(columns.active_share) / np.where(varies, columns.deviation, np.inf)
-    return columns.mean, scale
+    is_scattered = x.size > len(x) and abs(x.strides[0]) < min(map(abs, x.strides[1:]))
+    if not is_scattered or x.nbytes > MAX_REORDERED_BYTES:
+        return x
+    copy = np.empty(x.shape, x.dtype)
+    for span in spans(len(x), max(16, records_per_copy(x) // 8)):  # each stays in cache
+        copy[span] = x[span]
+    return copy

@@ -31,6 +31,13 @@ def check_number(value: Any, name: str, *, may_be_zero: bool) -> None:
         raise ValueError(f"{name} must be {wanted}, not {value}")
 
 
+def check_share(value: Any, name: str, hint: str) -> None:
+    if type(value) is not float and (isinstance(value, bool) or not isinstance(value, Real)):
+        raise TypeError(f"{name} must be a number between 0 and 1, {hint}, not {value!r}")
+    if not 0 < float(value) < 1:
+        raise ValueError(f"{name} must be between 0 and 1, {hint}, not {value}")
+
+
 def check_choice(value: Any, name: str, *choices: str) -> None:
     if value not in choices:
         raise ValueError(f"{name} must be {' or '.join(map(repr, choices))}, not {value!r}")

@@ -26,7 +26,8 @@ from fastlik.train.custom import CustomHead, Likelihood
 from fastlik.train.gaussian import Gaussian
 from fastlik.train.head import Head
 from fastlik.train.member import Member
-from fastlik.train.records import Array, Schema
+from fastlik.train.records import Array
+from fastlik.train.schema import Schema
 from fastlik.train.settings import Design, EnsembleOptions, check_count
 
 FORMAT_VERSION = 1

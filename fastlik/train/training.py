@@ -32,12 +32,8 @@ class Training:
         seeds: Sequence[np.random.SeedSequence],
         bootstrap: bool,
     ) -> None:
-        self.problem, self.settings, self.seeds, self.bootstrap = (
-            problem,
-            settings,
-            seeds,
-            bootstrap,
-        )
+        self.problem, self.settings = problem, settings
+        self.seeds, self.bootstrap = seeds, bootstrap
         self.is_linear = (
             not problem.design.hidden and problem.validation is None and settings.are_plain
         )

@@ -64,15 +64,17 @@ static fl_train_status gaussian_loss(const fl_targets *targets, const fl_outputs
     return translate(fl_gaussian_nll(&problem, &options, &loss));
 }
 
-fl_train_status fl_half_squared_error(void *context, const fl_outputs *o) {
+fl_train_status fl_squared_error_loss(void *context, const fl_outputs *o) {
     return gaussian_loss(context, o, false);
 }
 
 fl_train_status fl_heteroscedastic_loss(void *context, const fl_outputs *o) {
-    const fl_targets *targets = context;
-    const fl_heteroscedastic_kernels *kernels = heteroscedastic_kernels(o->dtype);
-    kernels->raise_sigmas_to_floor(o);
-    fl_train_status status = gaussian_loss(targets, o, true);
-    if (targets->scales_by_sigma) kernels->scale_gradient_by_sigma(o);
+    heteroscedastic_kernels(o->dtype)->raise_sigmas_to_floor(o);
+    return gaussian_loss(context, o, true);
+}
+
+fl_train_status fl_beta_nll_loss(void *context, const fl_outputs *o) {
+    const fl_train_status status = fl_heteroscedastic_loss(context, o);
+    heteroscedastic_kernels(o->dtype)->scale_gradient_by_sigma(o);
     return status;
 }

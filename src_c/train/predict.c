@@ -1,80 +1,135 @@
-/* Applying a network to many records: each thread takes a block at a time through all the layers,
- * in its own rows of one workspace. */
+/* Applying a stack of networks to many records, and going back to the inputs' gradient.
+ *
+ * Each thread has a workspace of its own, and takes a block of records at a time through all the
+ * layers of each member in turn. */
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <string.h>
 
+#include "runtime/pages.h"
 #include "runtime/parallel.h"
+#include "runtime/scratch.h"
 #include "train/workspace.h"
 
-typedef struct {
-    const fl_workspace *work;
-    const fl_records *records;
-    const fl_results *results;
+typedef struct pass pass;
+typedef void block_task(pass *job, fl_workspace *work, fl_rows rows, int64_t record);
+
+struct pass {
+    const fl_stack *stack;
+    int64_t count;
+    char *tape;
+    fl_gradient_reach reach;
+    block_task *take_block;
+    const void *arguments; /* for take_block */
     int64_t block_rows;
     int column_threads;
     _Atomic int64_t next_record;
-    atomic_bool has_bad_input;
-} prediction;
+    _Atomic fl_train_status status;
+};
 
-/* Strides and the width are in bytes. Rows are often a few numbers, too short to repay a call. */
-static void copy_rows(char *to, int64_t to_stride, const char *from, int64_t from_stride,
-                      int64_t rows, int64_t width) {
-    if (width >= 64) {
-        for (int64_t row = 0; row < rows; row++)
-            memcpy(to + row * to_stride, from + row * from_stride, width);
+static void take_blocks(void *context, int64_t worker) {
+    (void)worker;
+    pass *job = context;
+    const fl_network *network = &job->stack->network;
+    const int64_t total = job->count, block = job->block_rows;
+    const int64_t bytes = fl_workspace_bytes(network, block, job->reach);
+    const bool fits = bytes <= FL_SCRATCH_BYTES;
+    void *memory = fits ? fl_scratch() : fl_allocate_pages(bytes);
+    if (!memory) {
+        job->status = FL_TRAIN_NO_MEMORY;
         return;
     }
-    for (int64_t at = 0; at < width; at += 4)
-        for (int64_t row = 0; row < rows; row++)
-            memcpy(to + row * to_stride + at, from + row * from_stride + at, 4);
+    fl_workspace *work = fl_start_workspace(memory, network, block, job->reach);
+    work->uses_blas = fl_needs_blas(network, total);
+    for (int64_t record; (record = atomic_fetch_add(&job->next_record, block)) < total;)
+        job->take_block(job, work, (fl_rows){0, fl_min(block, total - record), job->column_threads},
+                        record);
+    if (!fits) free(memory);
 }
 
-static void deliver(const prediction *job, fl_rows rows, int64_t record) {
-    const fl_workspace *work = job->work;
-    const fl_results *results = job->results;
-    const int64_t width = work->last->outputs * work->itemsize;
-    const int64_t stride = work->last->output_stride * work->itemsize;
-    if (results->output) {
-        copy_rows((char *)results->output + record * width, width,
-                  work->last->output + rows.first * stride, stride, rows.count, width);
-        return;
+static fl_train_status run(pass *job, int threads) {
+    if (job->count == 0) return FL_TRAIN_OK;
+    const fl_network *network = &job->stack->network;
+    const int workers = fl_row_threads(network, job->count, threads);
+    job->block_rows = fl_ceil_div(job->count, fl_count_blocks(network, job->count, workers));
+    job->column_threads = workers == 1 ? threads : 1;
+    const double passes = (double)(job->count * job->stack->members);
+    fl_parallel_for(workers, fl_nanoseconds_per_record(network) * passes, take_blocks, job);
+    return job->status;
+}
+
+int64_t fl_tape_length(const fl_network *network) {
+    int64_t length = 0;
+    for (int i = 1; i < network->depth; i++)
+        length += fl_row_length(network->dtype, network->widths[i]);
+    return length;
+}
+
+/* Points the workspace at a member's weights and, from `record` on, at its part of the tape. That
+ * is a matrix for each hidden layer. */
+static void use_member(const pass *job, fl_workspace *work, int64_t member, int64_t record) {
+    const fl_stack *stack = job->stack;
+    fl_use_weights(work, stack->parameters[member],
+                   stack->transposed ? stack->transposed[member] : NULL);
+    if (!job->tape) return;
+    char *matrix =
+        fl_element(work, job->tape, fl_tape_length(&stack->network), member * job->count, 0);
+    for (fl_layer *layer = work->layers; layer < work->last; layer++) {
+        layer->output = layer[1].input = fl_element(work, matrix, layer->output_stride, record, 0);
+        matrix = fl_element(work, matrix, layer->output_stride, job->count, 0);
     }
-    copy_rows(work->last->d_output + rows.first * stride, stride,
-              (const char *)results->d_output + record * width, width, rows.count, width);
-    fl_backward(work, rows);
-    const int64_t input_width = work->layers->inputs * work->itemsize;
-    const int64_t input_stride = work->layers->input_stride * work->itemsize;
-    copy_rows((char *)results->d_input + record * input_width, input_width,
-              work->layers->d_input + rows.first * input_stride, input_stride, rows.count,
-              input_width);
 }
 
-static void apply_to_blocks(void *context, int64_t worker) {
-    prediction *job = context;
-    const int64_t total = job->records->count, block = job->block_rows;
-    for (int64_t record; (record = atomic_fetch_add(&job->next_record, block)) < total;) {
-        fl_rows rows = {worker * block, fl_min(block, total - record), job->column_threads};
-        if (!fl_forward(job->work, rows, job->records, record)) job->has_bad_input = true;
-        deliver(job, rows, record);
+typedef struct {
+    const fl_records *records;
+    void *outputs;
+} forward_arguments;
+
+static void forward_block(pass *job, fl_workspace *work, fl_rows rows, int64_t record) {
+    const forward_arguments *given = job->arguments;
+    const fl_layer *last = work->last;
+    if (!fl_load_inputs(work, rows, given->records, record)) job->status = FL_TRAIN_BAD_INPUT;
+    for (int64_t member = 0; member < job->stack->members; member++) {
+        use_member(job, work, member, record);
+        fl_forward(work, rows);
+        char *to = fl_element(work, given->outputs, last->outputs, member * job->count + record, 0);
+        work->features->copy_rows(last->output, last->output_stride, NULL, to, last->outputs,
+                                  rows.count, last->outputs);
     }
 }
 
-fl_train_status fl_apply_network(const fl_network *network, const fl_records *records,
-                                 const fl_results *results, int threads) {
-    if (records->count == 0) return FL_TRAIN_OK;
-    const int workers = fl_row_threads(network, records->count, threads);
-    const int64_t block =
-        fl_ceil_div(records->count, fl_count_blocks(network, records->count, workers));
-    const int64_t rows = block * workers;
-    fl_workspace *work =
-        fl_new_workspace(network, rows, results->output ? FL_NO_GRADIENT : FL_GRADIENT_OF_INPUTS);
-    if (!work) return FL_TRAIN_NO_MEMORY;
-    work->uses_blas = fl_needs_blas(network, records->count);
+fl_train_status fl_apply_stack(const fl_stack *stack, const fl_records *records, void *outputs,
+                               void *tape, int threads) {
+    return run(&(pass){.stack = stack,
+                       .count = records->count,
+                       .tape = tape,
+                       .reach = FL_NO_GRADIENT,
+                       .take_block = forward_block,
+                       .arguments = &(forward_arguments){records, outputs}},
+               threads);
+}
 
-    prediction job = {work, records, results, block, workers == 1 ? threads : 1, 0, false};
-    fl_parallel_for(workers, work->nanoseconds_per_record * (double)records->count, apply_to_blocks,
-                    &job);
-    free(work);
-    return job.has_bad_input ? FL_TRAIN_BAD_INPUT : FL_TRAIN_OK;
+static void backward_block(pass *job, fl_workspace *work, fl_rows rows, int64_t record) {
+    const fl_gradients *given = job->arguments;
+    const fl_layer *first = work->layers, *last = work->last;
+    for (int64_t member = 0; member < job->stack->members; member++) {
+        const int64_t at = member * job->count + record;
+        use_member(job, work, member, record);
+        work->features->copy_rows(fl_element(work, given->d_outputs, last->outputs, at, 0),
+                                  last->outputs, given->shares ? given->shares + at : NULL,
+                                  last->d_output, last->output_stride, rows.count, last->outputs);
+        fl_backward(work, rows, member > 0);
+    }
+    work->features->unscale_gradient(&work->network.scaling, first->d_input, first->input_stride,
+                                     rows.count, given->d_x + record * first->inputs);
+}
+
+fl_train_status fl_backpropagate(const fl_stack *stack, const fl_gradients *gradients,
+                                 int threads) {
+    return run(&(pass){.stack = stack,
+                       .count = gradients->count,
+                       .tape = gradients->tape,
+                       .reach = FL_GRADIENT_OF_INPUTS,
+                       .take_block = backward_block,
+                       .arguments = gradients},
+               threads);
 }

@@ -7,7 +7,9 @@
 #include <math.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <string.h>
 
+#include "runtime/pages.h"
 #include "runtime/parallel.h"
 #include "runtime/scratch.h"
 #include "train/pacer.h"
@@ -32,6 +34,7 @@ typedef struct {
 struct fl_trainer {
     fl_training_options options;
     fl_workspace *work;
+    double nanoseconds_per_record;
     double momentum_power, squares_momentum_power; /* to the number of steps taken */
     fl_pacer pacer;
     int64_t block_rows, block_count;
@@ -50,10 +53,23 @@ static int64_t list_blocks(const fl_workspace *work, int64_t rows, weight_block 
     return count;
 }
 
+/* One block, which also holds the transposed weights. */
+static fl_workspace *new_workspace(const fl_network *network, int64_t rows) {
+    const fl_network upper = fl_upper_layers(network);
+    const int64_t bytes = fl_workspace_bytes(network, rows, FL_GRADIENT_OF_WEIGHTS);
+    const int64_t transposed_bytes = fl_transposed_length(&upper) * fl_itemsize(network->dtype);
+    char *memory = fl_allocate_pages(bytes + transposed_bytes);
+    if (!memory) return NULL;
+    fl_workspace *work = fl_start_workspace(memory, network, rows, FL_GRADIENT_OF_WEIGHTS);
+    work->uses_blas = fl_needs_blas(network, rows);
+    fl_transpose_weights(&upper, memset(memory + bytes, 0, transposed_bytes));
+    fl_use_weights(work, network->parameters, memory + bytes);
+    return work;
+}
+
 fl_trainer *fl_new_trainer(const fl_network *network, const fl_training_options *options) {
-    fl_workspace *work = fl_new_workspace(network, options->batch_size, FL_GRADIENT_OF_WEIGHTS);
+    fl_workspace *work = new_workspace(network, options->batch_size);
     if (!work) return NULL;
-    work->uses_blas = fl_needs_blas(network, options->batch_size);
     /* Tall blocks read the outputs' gradient fewer times, and short ones share out more evenly. */
     int64_t rows = MAX_BLOCK_ROWS;
     while (rows > MIN_BLOCK_ROWS &&
@@ -65,7 +81,8 @@ fl_trainer *fl_new_trainer(const fl_network *network, const fl_training_options 
         free(work);
         return NULL;
     }
-    *trainer = (fl_trainer){*options, work, 1, 1, {0}, rows, block_count};
+    *trainer = (fl_trainer){*options, work,       fl_nanoseconds_per_record(network), 1, 1, {0},
+                            rows,     block_count};
     list_blocks(work, rows, trainer->blocks);
     return trainer;
 }
@@ -91,7 +108,7 @@ typedef struct {
 } batch;
 
 static void spread(const batch *b, int64_t count, double passes, fl_task *task) {
-    double nanoseconds = passes * b->trainer->work->nanoseconds_per_record;
+    double nanoseconds = passes * b->trainer->nanoseconds_per_record;
     fl_parallel_for(count, b->is_alone ? 0 : nanoseconds, task, (void *)b);
 }
 
@@ -117,10 +134,13 @@ static void pass_records(void *context, int64_t part) {
     const int64_t first = fl_part_start(b->count, b->parts, part);
     const fl_rows rows = {first, fl_part_start(b->count, b->parts, part + 1) - first,
                           b->column_threads};
-    if (b->stages & FORWARD && !fl_forward(work, rows, &b->run->records, b->first + first))
-        b->status = FL_TRAIN_BAD_INPUT;
+    if (b->stages & FORWARD) {
+        if (!fl_load_inputs(work, rows, &b->run->records, b->first + first))
+            b->status = FL_TRAIN_BAD_INPUT;
+        fl_forward(work, rows);
+    }
     if (b->stages & LOSS) take_loss(b, first, rows.count);
-    if (b->stages & BACKWARD) fl_backward(work, rows);
+    if (b->stages & BACKWARD) fl_backward(work, rows, false);
 }
 
 static void run_stages(batch *b, int stages) {
@@ -206,7 +226,7 @@ fl_train_status fl_train(fl_trainer *trainer, const fl_run *run) {
     if (!fl_scratch()) return FL_TRAIN_NO_MEMORY;
     const fl_workspace *work = trainer->work;
     const int64_t batch_size = trainer->options.batch_size, total = run->records.count;
-    const double nanoseconds = work->nanoseconds_per_record * (double)(batch_size + UPDATE_COST);
+    const double nanoseconds = trainer->nanoseconds_per_record * (double)(batch_size + UPDATE_COST);
     const int threads = nanoseconds < TINY_STEP ? 1 : trainer->options.threads;
     const int row_threads = fl_row_threads(&work->network, batch_size, threads);
     const int64_t parts = fl_count_blocks(&work->network, batch_size, row_threads);

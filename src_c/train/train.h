@@ -32,6 +32,15 @@ enum {
 void fl_add_statistics(const fl_records *records, const double *weight, double *table,
                        int64_t columns);
 
+/* What takes a record of `width` numbers to (x - centre) scale. */
+typedef struct {
+    int64_t width;
+    const double *centre, *scale;
+} fl_scaling;
+
+/* Into a dense float64 matrix. False if a result is not finite. */
+bool fl_scale_records(const fl_scaling *scaling, const fl_records *records, double *result);
+
 /* ---- The network ---- */
 
 typedef enum { FL_RELU, FL_TANH } fl_activation;
@@ -44,7 +53,7 @@ typedef struct {
     int depth;
     const int64_t *widths; /* depth + 1 of them: the inputs first, the outputs last */
     void *parameters;
-    const double *centre, *scale; /* the first layer sees (x - centre) scale */
+    fl_scaling scaling; /* of the first layer's inputs */
 } fl_network;
 
 int64_t fl_row_length(fl_dtype dtype, int64_t width);
@@ -59,16 +68,36 @@ typedef enum {
     FL_TRAIN_LOSS_FAILED,
 } fl_train_status;
 
-/* Dense matrices of the network's type, with a row per record. Give `output`, or else the two
- * gradients: that of the outputs is read, and that of the scaled inputs is written. */
-typedef struct {
-    void *output;
-    const void *d_output;
-    void *d_input;
-} fl_results;
+/* ---- Prediction ---- */
 
-fl_train_status fl_apply_network(const fl_network *network, const fl_records *records,
-                                 const fl_results *results, int threads);
+/* The weights as a backward pass reads them. `transposed` holds zeros at first. */
+int64_t fl_transposed_length(const fl_network *network);
+void fl_transpose_weights(const fl_network *network, void *transposed);
+
+/* Networks that differ only in their parameters, and are applied together. */
+typedef struct {
+    fl_network network; /* any of them */
+    int64_t members;
+    void *const *parameters;
+    void *const *transposed; /* only fl_backpropagate needs these */
+} fl_stack;
+
+/* A tape keeps the hidden layers' outputs: so many numbers for each member and record. */
+int64_t fl_tape_length(const fl_network *network);
+
+/* `outputs` is dense, members x records x outputs, in the networks' type. `tape` is optional. */
+fl_train_status fl_apply_stack(const fl_stack *stack, const fl_records *records, void *outputs,
+                               void *tape, int threads);
+
+typedef struct {
+    int64_t count; /* of records */
+    void *tape;
+    const void *d_outputs; /* laid out as the outputs are */
+    const double *shares;  /* optional, members x records: they multiply d_outputs */
+    double *d_x;           /* output, dense: summed over the members, and for unscaled records */
+} fl_gradients;
+
+fl_train_status fl_backpropagate(const fl_stack *stack, const fl_gradients *gradients, int threads);
 
 /* ---- Likelihoods ---- */
 
@@ -86,9 +115,8 @@ typedef fl_train_status fl_loss_function(void *context, const fl_outputs *output
  * network's type, except that labels are int64. */
 typedef struct {
     void *target;
-    void *weight;         /* optional */
-    void *losses;         /* output: weighted, one for each number in `target` */
-    bool scales_by_sigma; /* heteroscedastic only: multiply each gradient by its sigma */
+    void *weight; /* optional */
+    void *losses; /* output: weighted, one for each number in `target` */
 } fl_targets;
 
 /* Sigma never falls below exp of this, about a millionth of the target's spread, which is as much
@@ -96,8 +124,9 @@ typedef struct {
 #define FL_MIN_LOG_SIGMA (-14.0)
 
 fl_loss_function fl_categorical_loss;
-fl_loss_function fl_half_squared_error;
+fl_loss_function fl_squared_error_loss;   /* half of it */
 fl_loss_function fl_heteroscedastic_loss; /* the outputs are the means, then the log sigmas */
+fl_loss_function fl_beta_nll_loss;        /* the same, with each gradient multiplied by its sigma */
 
 /* ---- Training ---- */
 

@@ -1,11 +1,9 @@
 #include "train/workspace.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "runtime/blas.h"
 #include "runtime/dispatch.h"
-#include "runtime/pages.h"
 #include "runtime/parallel.h"
 
 FL_DEFINE_DISPATCH(fl_dense_kernels, dense_kernels)
@@ -18,6 +16,8 @@ FL_DEFINE_DISPATCH(fl_feature_kernels, feature_kernels)
 #define MAX_BLOCK_ROWS 264
 #define CACHED_WEIGHT_BYTES (256 << 10)
 #define NANOSECONDS_PER_FMA 0.13 /* of a whole vector */
+#define FMAS_PER_INPUT 1         /* in the time that it takes to load one */
+#define FMAS_PER_RECORD 20
 #define BLAS_MIN_SIDE 32
 #define BLAS_MIN_WORK 1e6
 
@@ -32,6 +32,14 @@ static int64_t count_weights(const fl_network *network) {
     int64_t count = 0;
     for (int i = 0; i < network->depth; i++) count += network->widths[i] * network->widths[i + 1];
     return count;
+}
+
+double fl_nanoseconds_per_record(const fl_network *network) {
+    const int64_t lanes = dense_kernels(network->dtype)->lanes, *widths = network->widths;
+    int64_t fmas = FMAS_PER_RECORD + FMAS_PER_INPUT * widths[0];
+    for (int i = 0; i < network->depth; i++)
+        fmas += (widths[i] + 1) * fl_ceil_div(widths[i + 1], lanes);
+    return NANOSECONDS_PER_FMA * (double)fmas;
 }
 
 /* With 256- and 512-bit vectors our own product is the faster at every size. Elsewhere BLAS may
@@ -76,7 +84,6 @@ static int64_t lay_out(const fl_network *network, int64_t rows, fl_gradient_reac
     const int itemsize = fl_itemsize(network->dtype);
     const int64_t header = sizeof(fl_workspace) + network->depth * sizeof(fl_layer);
     arena scratch = {(char *)work, fl_round_up(header, LINE_BYTES), itemsize};
-    arena parameters = {network->parameters, 0, itemsize};
 
     fl_layer layer = {.outputs = network->widths[0]};
     layer.output_stride = fl_row_length(network->dtype, layer.outputs);
@@ -89,37 +96,69 @@ static int64_t lay_out(const fl_network *network, int64_t rows, fl_gradient_reac
                            .output_stride = fl_row_length(network->dtype, network->widths[i + 1]),
                            .input = layer.output,
                            .d_input = layer.d_output};
-        layer.weights = take(&parameters, layer.inputs + 1, layer.output_stride);
         layer.output = take(&scratch, rows, layer.output_stride);
         if (reach != FL_NO_GRADIENT) layer.d_output = take(&scratch, rows, layer.output_stride);
-        if (reach == FL_GRADIENT_OF_INPUTS || (reach == FL_GRADIENT_OF_WEIGHTS && i > 0))
-            layer.transposed = take(&scratch, layer.output_stride, layer.input_stride);
         if (work) work->layers[i] = layer;
     }
     return scratch.used;
 }
 
-fl_workspace *fl_new_workspace(const fl_network *network, int64_t rows, fl_gradient_reach reach) {
-    fl_workspace *work = fl_allocate_pages(lay_out(network, rows, reach, NULL));
-    if (!work) return NULL;
+int64_t fl_workspace_bytes(const fl_network *network, int64_t rows, fl_gradient_reach reach) {
+    return lay_out(network, rows, reach, NULL);
+}
+
+fl_workspace *fl_start_workspace(void *memory, const fl_network *network, int64_t rows,
+                                 fl_gradient_reach reach) {
+    fl_workspace *work = memory;
     *work = (fl_workspace){.network = *network,
                            .dense = dense_kernels(network->dtype),
                            .features = feature_kernels(network->dtype),
                            .itemsize = fl_itemsize(network->dtype),
                            .last = &work->layers[network->depth - 1]};
     lay_out(network, rows, reach, work);
-
-    for (const fl_layer *layer = work->layers; layer <= work->last; layer++) {
-        int64_t vectors = (layer->inputs + 1) * fl_ceil_div(layer->outputs, work->dense->lanes);
-        work->nanoseconds_per_record += NANOSECONDS_PER_FMA * (double)vectors;
-        if (layer->transposed)
-            work->dense->transpose(layer->weights, layer->output_stride, layer->transposed,
-                                   layer->input_stride, layer->inputs, layer->outputs);
-    }
     /* A loss writes only the true outputs' gradients, and the padding's must be 0. */
-    if (reach != FL_NO_GRADIENT)
+    if (reach == FL_GRADIENT_OF_WEIGHTS)
         memset(work->last->d_output, 0, rows * work->last->output_stride * work->itemsize);
     return work;
+}
+
+void fl_use_weights(fl_workspace *work, void *parameters, void *transposed) {
+    arena weights = {parameters, 0, work->itemsize}, transposes = {transposed, 0, work->itemsize};
+    for (fl_layer *layer = work->layers; layer <= work->last; layer++) {
+        layer->weights = take(&weights, layer->inputs + 1, layer->output_stride);
+        if (layer->d_input)
+            layer->transposed = take(&transposes, layer->output_stride, layer->input_stride);
+    }
+}
+
+fl_network fl_upper_layers(const fl_network *network) {
+    const int64_t *widths = network->widths;
+    const int64_t length = (widths[0] + 1) * fl_row_length(network->dtype, widths[1]);
+    return (fl_network){.dtype = network->dtype,
+                        .depth = network->depth - 1,
+                        .widths = widths + 1,
+                        .parameters =
+                            (char *)network->parameters + length * fl_itemsize(network->dtype)};
+}
+
+int64_t fl_transposed_length(const fl_network *network) {
+    int64_t length = 0;
+    for (int i = 0; i < network->depth; i++)
+        length += fl_row_length(network->dtype, network->widths[i]) *
+                  fl_row_length(network->dtype, network->widths[i + 1]);
+    return length;
+}
+
+void fl_transpose_weights(const fl_network *network, void *transposed) {
+    const fl_dtype dtype = network->dtype;
+    arena transposes = {transposed, 0, fl_itemsize(dtype)};
+    for (fl_network rest = *network; rest.depth > 0; rest = fl_upper_layers(&rest)) {
+        const int64_t inputs = rest.widths[0], input_stride = fl_row_length(dtype, inputs);
+        const int64_t outputs = rest.widths[1], output_stride = fl_row_length(dtype, outputs);
+        dense_kernels(dtype)->transpose(rest.parameters, output_stride,
+                                        take(&transposes, output_stride, input_stride),
+                                        input_stride, inputs, outputs);
+    }
 }
 
 /* ---- Products ---- */
@@ -133,6 +172,7 @@ static void multiply_here(const fl_workspace *work, fl_product *p) {
                                 .n = p->n,
                                 .k = p->k,
                                 .alpha = 1,
+                                .beta = p->adds_to_c,
                                 .a = p->a,
                                 .b = p->b,
                                 .c = p->c,
@@ -188,21 +228,23 @@ static void append_ones(const fl_workspace *work, const fl_layer *layer, fl_rows
         for (int64_t row = 0; row < rows.count; row++) ((double *)one)[row * stride] = 1;
 }
 
-bool fl_forward(const fl_workspace *work, fl_rows rows, const fl_records *records,
-                int64_t first_record) {
+bool fl_load_inputs(const fl_workspace *work, fl_rows rows, const fl_records *records,
+                    int64_t first_record) {
+    const fl_layer *first = work->layers;
+    return work->features->load(&work->network.scaling, records, first_record, rows.count,
+                                fl_element(work, first->input, first->input_stride, rows.first, 0),
+                                first->input_stride);
+}
+
+void fl_forward(const fl_workspace *work, fl_rows rows) {
     const fl_finish finish = work->network.activation == FL_RELU ? FL_FINISH_RELU : FL_FINISH_TANH;
-    bool is_finite = true;
     for (const fl_layer *layer = work->layers; layer <= work->last; layer++) {
-        char *input = fl_element(work, layer->input, layer->input_stride, rows.first, 0);
-        if (layer == work->layers)
-            is_finite = work->features->load(&work->network, records, first_record, rows.count,
-                                             input, layer->input_stride);
         append_ones(work, layer, rows);
         fl_product product = {
             .m = rows.count,
             .n = layer->outputs,
             .k = layer->inputs + 1,
-            .a = input,
+            .a = fl_element(work, layer->input, layer->input_stride, rows.first, 0),
             .b = layer->weights,
             .c = fl_element(work, layer->output, layer->output_stride, rows.first, 0),
             .a_row_stride = layer->input_stride,
@@ -213,13 +255,12 @@ bool fl_forward(const fl_workspace *work, fl_rows rows, const fl_records *record
         };
         fl_multiply(work, product, rows.threads);
     }
-    return is_finite;
 }
 
-void fl_backward(const fl_workspace *work, fl_rows rows) {
+void fl_backward(const fl_workspace *work, fl_rows rows, bool adds) {
     const fl_finish finish =
         work->network.activation == FL_RELU ? FL_FINISH_RELU_SLOPE : FL_FINISH_TANH_SLOPE;
-    for (int i = work->network.depth - 1; i >= 0 && work->layers[i].transposed; i--) {
+    for (int i = work->network.depth - 1; i >= 0 && work->layers[i].d_input; i--) {
         const fl_layer *layer = &work->layers[i];
         fl_product product = {
             .m = rows.count,
@@ -232,6 +273,7 @@ void fl_backward(const fl_workspace *work, fl_rows rows) {
             .a_column_stride = 1,
             .b_stride = layer->input_stride,
             .c_stride = layer->input_stride,
+            .adds_to_c = adds && i == 0,
             .finish = i == 0 ? FL_FINISH_AS_IS : finish,
             .activations = fl_element(work, layer->input, layer->input_stride, rows.first, 0),
         };

@@ -15,7 +15,7 @@ typedef struct {
     int64_t inputs, outputs;
     int64_t input_stride, output_stride; /* row lengths, of `transposed` and `weights` too */
     char *weights, *input, *output;
-    char *transposed, *d_input, *d_output; /* NULL where the gradient does not reach */
+    char *transposed, *d_input, *d_output; /* only where the gradient reaches */
 } fl_layer;
 
 typedef struct {
@@ -23,16 +23,25 @@ typedef struct {
     const fl_dense_kernels *dense;
     const fl_feature_kernels *features;
     int itemsize;
-    bool uses_blas;                /* false until its owner says otherwise */
-    double nanoseconds_per_record; /* a rough time for the forward pass */
+    bool uses_blas; /* false until its owner says otherwise */
     fl_layer *last;
     fl_layer layers[];
 } fl_workspace;
 
 typedef enum { FL_NO_GRADIENT, FL_GRADIENT_OF_WEIGHTS, FL_GRADIENT_OF_INPUTS } fl_gradient_reach;
 
-/* One block, to be released with `free`. NULL if out of memory. */
-fl_workspace *fl_new_workspace(const fl_network *network, int64_t rows, fl_gradient_reach reach);
+/* A workspace lies at the start of its 64-byte aligned `memory`. It has no weights until
+ * fl_use_weights, which takes a network's `parameters` and what fl_transpose_weights makes. */
+int64_t fl_workspace_bytes(const fl_network *network, int64_t rows, fl_gradient_reach reach);
+fl_workspace *fl_start_workspace(void *memory, const fl_network *network, int64_t rows,
+                                 fl_gradient_reach reach);
+void fl_use_weights(fl_workspace *work, void *parameters, void *transposed);
+
+/* The same network less its first layer: the part that training needs transposed. */
+fl_network fl_upper_layers(const fl_network *network);
+
+/* A rough time for the forward pass, on one thread. */
+double fl_nanoseconds_per_record(const fl_network *network);
 
 /* Some rows of a workspace, and the threads that may share each product's columns. */
 typedef struct {
@@ -46,12 +55,15 @@ int64_t fl_count_blocks(const fl_network *network, int64_t rows, int threads);
 /* Among how many threads so many rows are worth dividing. */
 int fl_row_threads(const fl_network *network, int64_t rows, int threads);
 
-/* Takes the records from `first_record` on to the last layer's `output`. False if an input is not
- * finite. */
-bool fl_forward(const fl_workspace *work, fl_rows rows, const fl_records *records,
-                int64_t first_record);
-/* Takes the last layer's `d_output` as far back as the workspace reaches. */
-void fl_backward(const fl_workspace *work, fl_rows rows);
+/* Scales the records from `first_record` on into the first layer's `input`. False if an input is
+ * not finite. */
+bool fl_load_inputs(const fl_workspace *work, fl_rows rows, const fl_records *records,
+                    int64_t first_record);
+/* Takes that to the last layer's `output`. */
+void fl_forward(const fl_workspace *work, fl_rows rows);
+/* Takes the last layer's `d_output` as far back as the workspace reaches. If `adds`, the first
+ * layer's `d_input` is added to. */
+void fl_backward(const fl_workspace *work, fl_rows rows, bool adds);
 
 /* Rounds `product.n` up to whole vectors. */
 void fl_multiply(const fl_workspace *work, fl_product product, int threads);

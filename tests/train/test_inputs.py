@@ -80,7 +80,7 @@ def test_results_do_not_depend_on_the_blocks(kind, size):
     if kind not in ("categorical", "poisson"):
         methods += [model.predict_sigma, lambda x: np.stack(model.predict_interval(x), axis=1)]
     wholes = [method(x) for method in methods]
-    model._fitted.block_size = 64
+    model._fitted.block_size = model._fitted.gradient_block_size = 64
     for method, whole in zip(methods, wholes, strict=True):
         assert_array_equal(method(x), whole, strict=True)
         assert_array_equal(method(x[:0]), whole[:0], strict=True)

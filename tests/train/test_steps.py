@@ -6,7 +6,6 @@ from scipy.special import log_softmax
 from scipy.stats import norm
 
 from fastlik import _core
-from fastlik.train.network import products
 from tests.train.models import Poisson, reference_outputs
 
 # Widths on both sides of each vector, tile and block size; one deep enough to be sliced.
@@ -50,15 +49,14 @@ def python_loss(output, target):
     return _core.cross_entropy_and_grad(output, target, reduction="none")
 
 
-def run(trainer, network, loss, x, target, weight, rates):
-    with products(network, len(x)):
-        loss = python_loss if loss == "python" else loss
-        return trainer.run(x, np.arange(len(x)), loss, target, weight, np.array(rates, float))
+def run(trainer, loss, x, target, weight, rates):
+    loss = python_loss if loss == "python" else loss
+    return trainer.run(x, np.arange(len(x)), loss, target, weight, np.array(rates, float))
 
 
 def mean_gradient(network, loss, x, target, weight, threads=1):
     trainer = _core.Trainer(network, "sum", len(x), 0, threads)
-    losses = run(trainer, network, loss, x, target, weight, [0])
+    losses = run(trainer, loss, x, target, weight, [0])
     return losses.sum(axis=1), network.layers(trainer.first_moments)
 
 
@@ -71,9 +69,45 @@ def test_outputs(isa, set_threads, widths, activation, dtype, tolerance):
     x = np.random.default_rng(1).normal(size=(700, widths[0]))
     expected = outputs(network, x)
     for count in (*range(16), 47, 700):
-        with products(network, count):
-            found = network.apply(x[:count])
+        found = _core.Stack([network]).apply(x[:count])[0]
         np.testing.assert_allclose(found, expected[:count], rtol=0, atol=tolerance)
+
+
+@pytest.mark.parametrize("given", ["f4", "f8", "u1"])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("shape", [(17, 1), (700, 37), (40, 530)], ids=str)
+def test_reading_down_the_columns_gives_the_same_bits(isa, given, dtype, shape):
+    network = random_network((shape[1], 3), dtype=dtype)
+    stack, x = _core.Stack([network]), np.random.default_rng(1).integers(99, size=shape)
+    held = np.asfortranarray(x, given)
+    np.testing.assert_array_equal(stack.apply(held), stack.apply(x))
+    scaled = _core.scale_records(held[::-1], network.centre, network.scale)
+    np.testing.assert_array_equal(scaled, (x[::-1] - network.centre) * network.scale)
+    if given != "u1":
+        held[-1, -1] = np.inf
+        with pytest.raises(_core.NonFiniteInput):
+            stack.apply(held)
+
+
+@pytest.mark.parametrize("widths", SHAPES, ids=str)
+@pytest.mark.parametrize(("activation", "count"), [("relu", 3), ("tanh", 700)])
+def test_a_stacks_input_gradient_passes_finite_differences(
+    isa, set_threads, widths, activation, count
+):
+    set_threads(3)
+    networks, rng = [random_network(widths, activation) for _ in range(2)], np.random.default_rng(1)
+    networks[1].parameters[:] *= -0.7
+    stack, x = _core.Stack(networks), rng.normal(size=(count, widths[0]))
+    d_outputs, shares = rng.normal(size=(2, count, widths[-1])), rng.random((2, count))
+    tape, d_x, step = stack.new_tape(count), np.empty_like(x), 1e-7 * rng.normal(size=x.shape)
+
+    def expected(x):
+        return np.array([outputs(network, x) for network in networks])
+
+    np.testing.assert_allclose(stack.apply(x, tape=tape), expected(x), rtol=0, atol=1e-13)
+    stack.backpropagate(tape, d_outputs, shares, d_x)
+    change = np.einsum("mro,mro,mr->r", expected(x + step) - expected(x - step), d_outputs, shares)
+    np.testing.assert_allclose((d_x * step).sum(axis=1), change / 2, rtol=1e-5, atol=1e-13)
 
 
 @pytest.mark.parametrize("widths", SHAPES, ids=str)
@@ -133,7 +167,7 @@ def test_steps_follow_the_textbook_rules(isa, set_threads, optimizer, widths):
     x, target, weight = random_batch(widths, "categorical", 230)
     batch_size, decay, rates = 64, 0.3, [0.01, 0.03, 0.02, 0.01]
     trainer = _core.Trainer(network, optimizer, batch_size, decay, 2)
-    run(trainer, network, "categorical", x, target, weight, rates)
+    run(trainer, "categorical", x, target, weight, rates)
 
     moments = [np.zeros((2, *layer.shape)) for layer in reference.layers()]
     for step, rate in enumerate(rates, 1):

@@ -175,6 +175,7 @@ def test_damaged_bytes_are_refused_or_harmless(path):
             damaged[at : at + 4] = b"\xff" * 4
         else:
             damaged[at : at + rng.integers(9)] = rng.bytes(rng.integers(9))
+        path.unlink()  # some file systems wait for the disk when a file is rewritten
         path.write_bytes(damaged)
         try:
             loaded = fl.load(path)
@@ -209,6 +210,7 @@ def test_altered_entries_are_refused_or_give_a_working_model(path, kind):
         else:
             claim = {rng.choice(list(description)): values[rng.integers(len(values))]}
             altered = {"fastlik_model": json.dumps(description | claim)}
+        path.unlink()
         np.savez(path, **arrays | altered)
         try:
             model = fl.load(path)

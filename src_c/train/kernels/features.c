@@ -2,7 +2,10 @@
  * type, and a column of timestamps keeps its digits in a float32 network. */
 #include "train/kernels/features.h"
 
-#include "simd/simd.h"
+#include <stdlib.h>
+
+#include "runtime/grid.h"
+#include "simd/shuffle.h"
 
 #define EACH_INPUT_TYPE(X)                                                                         \
     X(FL_FLOAT32, float)                                                                           \
@@ -31,11 +34,10 @@ static inline const char *record_at(const fl_records *records, int64_t index) {
             for (int64_t i = 0; i < count; i++) buffer[i] = (double)*(type *)(from + i * step);    \
         break;
 
-/* Up to CHUNK values of one record, from `column` on. */
-static const double *widen(const fl_records *records, int64_t index, int64_t column, int64_t count,
-                           double *restrict buffer) {
-    const int64_t step = records->column_stride;
-    const char *from = record_at(records, index) + column * step;
+/* Up to CHUNK values, `step` bytes apart, from a record's `column` on. */
+static const double *widen(const fl_records *records, int64_t index, int64_t column, int64_t step,
+                           int64_t count, double *restrict buffer) {
+    const char *from = record_at(records, index) + column * records->column_stride;
     if (records->dtype == FL_FLOAT64 && step == sizeof(double)) return (const double *)from;
     switch (records->dtype) {
         EACH_INPUT_TYPE(WIDEN_CASE)
@@ -83,31 +85,98 @@ FL_INLINE void scale_values(const void *values, bool are_float32, int64_t count,
     }
 }
 
-static bool load(const fl_network *network, const fl_records *records, int64_t first, int64_t count,
-                 void *inputs, int64_t stride) {
+static bool load_by_rows(const fl_scaling *scaling, const fl_records *records, int64_t first,
+                         int64_t count, real *inputs, int64_t stride) {
     const fl_records from = *records; /* so that no store can be thought to change it */
-    const int64_t width = network->widths[0];
+    const int64_t width = scaling->width;
     const int64_t ahead = 1 + PREFETCH_BYTES / (64 + width * fl_itemsize(from.dtype));
     const bool is_float32 = from.dtype == FL_FLOAT32 && from.column_stride == sizeof(float);
     FL_ALIGNED double buffer[CHUNK];
     vcheck check = {0};
     for (int64_t row = 0; row < count; row++) {
         for (int64_t column = 0; column < width; column += CHUNK) {
-            const int64_t length = width - column < CHUNK ? width - column : CHUNK;
-            const double *centre = network->centre + column, *scale = network->scale + column;
-            real *input = (real *)inputs + row * stride + column;
+            const int64_t length = fl_min(CHUNK, width - column);
+            const double *centre = scaling->centre + column, *scale = scaling->scale + column;
+            real *input = inputs + row * stride + column;
             prefetch(&from, first + row + ahead, column, length);
             if (is_float32)
                 scale_values((const float *)record_at(&from, first + row) + column, true, length,
                              centre, scale, input, &check);
             else
-                scale_values(widen(records, first + row, column, length, buffer), false, length,
-                             centre, scale, input, &check);
+                scale_values(
+                    widen(records, first + row, column, from.column_stride, length, buffer), false,
+                    length, centre, scale, input, &check);
         }
     }
     real_bits any = 0;
     for (int i = 0; i < DOUBLE_LANES; i++) any |= check[i];
     return any == 0;
+}
+
+/* Up to LANES columns of up to CHUNK records. Returns bits that are set if one is not finite. */
+static vbits load_columns(const fl_scaling *scaling, const fl_records *records, int64_t first,
+                          int64_t count, int64_t column, real *inputs, int64_t stride) {
+    const int columns = (int)fl_min(LANES, scaling->width - column);
+    const int64_t step = records->row_stride;
+    FL_ALIGNED double buffer[CHUNK];
+    FL_ALIGNED real tile[LANES][CHUNK + LANES];
+    for (int j = 0; j < columns; j++) {
+        if (column + j + LANES < scaling->width && step == fl_itemsize(records->dtype)) {
+            const char *ahead =
+                record_at(records, first) + (column + j + LANES) * records->column_stride;
+            for (int64_t at = 0; at < count * step; at += 64) __builtin_prefetch(ahead + at, 0, 2);
+        }
+        const double centre = scaling->centre[column + j], scale = scaling->scale[column + j];
+        const double *x = widen(records, first, column + j, step, count, buffer);
+        for (int64_t i = 0; i < count; i++) tile[j][i] = (real)((x[i] - centre) * scale);
+    }
+    vbits check = {0};
+    EACH_VECTOR(row, rows, count, {
+        vreal square[LANES];
+        FL_UNROLL
+        for (int j = 0; j < LANES; j++) {
+            square[j] = j < columns ? v_load_first(tile[j] + row, rows) : V_ZERO;
+            check |= (vbits)(square[j] - square[j]);
+        }
+        v_transpose(square, LANES);
+        for (int i = 0; i < rows; i++)
+            v_store_first(inputs + (row + i) * stride + column, square[i], columns);
+    });
+    return check;
+}
+
+/* Reads along whichever axis the values lie closer on: down the columns, in Fortran order. */
+static bool load(const fl_scaling *scaling, const fl_records *records, int64_t first, int64_t count,
+                 void *inputs, int64_t stride) {
+    if (records->rows || count < LANES ||
+        llabs(records->row_stride) > llabs(records->column_stride))
+        return load_by_rows(scaling, records, first, count, inputs, stride);
+    vbits check = {0};
+    for (int64_t row = 0; row < count; row += CHUNK)
+        for (int64_t column = 0; column < scaling->width; column += LANES)
+            check |= load_columns(scaling, records, first + row, fl_min(CHUNK, count - row), column,
+                                  (real *)inputs + row * stride, stride);
+    return !v_any(v_nonzero((vreal)check));
+}
+
+static void unscale_gradient(const fl_scaling *scaling, const void *d_inputs, int64_t stride,
+                             int64_t count, double *restrict d_x) {
+    const int64_t width = scaling->width;
+    for (int64_t row = 0; row < count; row++)
+        for (int64_t i = 0; i < width; i++)
+            d_x[row * width + i] = ((const real *)d_inputs)[row * stride + i] * scaling->scale[i];
+}
+
+static void copy_rows(const void *from, int64_t from_stride, const double *factors, void *to,
+                      int64_t to_stride, int64_t rows, int64_t width) {
+    for (int64_t row = 0; row < rows; row++) {
+        const real *source = (const real *)from + row * from_stride;
+        const real factor = factors ? (real)factors[row] : 1;
+        real *destination = (real *)to + row * to_stride;
+        EACH_VECTOR(
+            at, count, width,
+            v_store_first(destination + at, factor * v_load_first(source + at, count), count));
+    }
 }
 
 /* A thread's own copy of its columns' statistics, since neighbours' would share cache lines. */
@@ -133,17 +202,18 @@ static void add_statistics(const fl_records *records, int64_t begin, int64_t end
     FL_ALIGNED double buffer[CHUNK];
     FL_ALIGNED statistics_chunk chunk;
     for (int64_t at = begin; at < end; at += CHUNK) {
-        const int64_t length = end - at < CHUNK ? end - at : CHUNK;
+        const int64_t length = fl_min(CHUNK, end - at);
         for (int i = 0; i < FL_STATISTICS; i++)
             memcpy(chunk[i], table + i * columns + at, length * sizeof(double));
         for (int64_t row = 0; row < records->count; row++) {
             prefetch(records, row + 4, at, length);
-            add_record(widen(records, row, at, length, buffer), length, weight ? weight[row] : 1,
-                       chunk);
+            add_record(widen(records, row, at, records->column_stride, length, buffer), length,
+                       weight ? weight[row] : 1, chunk);
         }
         for (int i = 0; i < FL_STATISTICS; i++)
             memcpy(table + i * columns + at, chunk[i], length * sizeof(double));
     }
 }
 
-const fl_feature_kernels FL_VARIANT(feature_kernels) = {load, add_statistics};
+const fl_feature_kernels FL_VARIANT(feature_kernels) = {load, unscale_gradient, copy_rows,
+                                                        add_statistics};

@@ -1,14 +1,20 @@
-/* Reading the caller's records, in whatever type and strides they have. */
+/* Between the caller's arrays, in whatever type and strides they have, and a network's matrices. */
 #ifndef FL_KERNELS_FEATURES_H
 #define FL_KERNELS_FEATURES_H
 
 #include "train/train.h"
 
 typedef struct {
-    /* Writes the network's scaled inputs for `count` records from `first` on, in rows `stride`
+    /* Writes the scaled inputs for `count` records from `first` on, in rows `stride`
      * numbers apart. False if any is not finite. */
-    bool (*load)(const fl_network *network, const fl_records *records, int64_t first, int64_t count,
+    bool (*load)(const fl_scaling *scaling, const fl_records *records, int64_t first, int64_t count,
                  void *inputs, int64_t stride);
+    /* Takes the gradient of those inputs to that of the records, which is dense. */
+    void (*unscale_gradient)(const fl_scaling *scaling, const void *d_inputs, int64_t stride,
+                             int64_t count, double *d_x);
+    /* `factors` is optional, and has one entry per row. */
+    void (*copy_rows)(const void *from, int64_t from_stride, const double *factors, void *to,
+                      int64_t to_stride, int64_t rows, int64_t width);
     /* Columns `begin` to `end`. The same in both float types: the statistics are float64. */
     void (*add_statistics)(const fl_records *records, int64_t begin, int64_t end,
                            const double *weight, double *table, int64_t columns);
