@@ -7,41 +7,27 @@ import argparse
 import signal
 import threading
 import time
+from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
 import fastlik as fl
 from bench import timing
-from bench.trainer_peers import PEERS, installed
+from bench.products import leaderboard
+from bench.trainer_cases import Case
+from bench.trainer_peers import PEERS, Fastlik, peers_for
+from bench.trainer_sweep import measure
 
-
-class Case(NamedTuple):
-    widths: tuple[int, ...]
-    batch_size: int
-    records: int
-    epochs: int
-    over_jax: float  # the targets
-    over_others: float | None
-
-    @property
-    def name(self) -> str:
-        return "-".join(map(str, self.widths))
-
-    def data(self, records: int) -> tuple[np.ndarray, np.ndarray]:
-        """Labels that a network can learn: the largest of some linear functions."""
-        rng = np.random.default_rng(0)
-        x = rng.standard_normal((records, self.widths[0]), np.float32)
-        return x, (x @ rng.standard_normal((self.widths[0], self.widths[-1]), np.float32)).argmax(1)
-
-
-CASES = [
-    Case((8, 50, 2), 32, 8192, 5, 2, 3),
-    Case((54, 128, 128, 7), 256, 25_600, 3, 2, 3),
-    Case((784, 256, 10), 128, 12_800, 3, 1.5, 3),
-    Case((784, 1024, 1024, 10), 512, 5120, 2, 1.2, None),
-]
+# Each with its targets: the lead over JAX, and over the others.
+CASES = {
+    Case("fit", (8, 50, 2), 8192, batch_size=32, epochs=5): (2, 3),
+    Case("fit", (54, 128, 128, 7), 25_600, batch_size=256, epochs=3): (2, 3),
+    Case("fit", (784, 256, 10), 12_800, batch_size=128, epochs=3): (1.5, 3),
+    Case("fit", (784, 1024, 1024, 10), 5120, batch_size=512, epochs=2): (1.2, None),
+}
+MNIST_SIZED, WIDE = list(CASES)[2:]
+TRAINERS = [peer for peer in PEERS if peer != "NumPy"]
 
 
 def cells(seconds: dict[str, float], per: int = 1) -> list[str]:
@@ -53,7 +39,7 @@ def cells(seconds: dict[str, float], per: int = 1) -> list[str]:
             f"{timing.format_seconds(seconds[peer] / per)} ({seconds[peer] / ours:.1f}x)"
             if peer in seconds
             else "absent"
-            for peer in PEERS
+            for peer in TRAINERS
         ),
     ]
 
@@ -61,47 +47,41 @@ def cells(seconds: dict[str, float], per: int = 1) -> list[str]:
 def fit() -> None:
     """A whole `fit`, set-up included and compilation not, divided by its steps."""
     rows, verdicts = [], []
-    for case in CASES:
+    for case, (over_jax, over_others) in CASES.items():
         x, y = case.data(case.records)
-        models = {name: kind(case.widths, case.batch_size) for name, kind in installed().items()}
+        models = {
+            name: kind(case) for name, kind in {"fastlik": Fastlik, **peers_for(case)}.items()
+        }
         for name, model in models.items():
-            model.fit(x, y, case.epochs)
-            accuracy = np.mean(model.predict_proba(x).argmax(1) == y)
-            assert accuracy > 0.7, f"{name} learned only {accuracy:.0%} of {case.name}"
-        calls = {name: partial(model.fit, x, y, case.epochs) for name, model in models.items()}
+            model.fit(x, y)
+            accuracy = np.mean(model.method("predict")(x) == y)
+            assert accuracy > 0.7, f"{name} learned only {accuracy:.0%} of {case.network}"
+        calls = {name: partial(model.fit, x, y) for name, model in models.items()}
         seconds = timing.race(calls, warm_up=False)
         steps = case.epochs * case.records // case.batch_size
-        rows.append([case.name, case.batch_size, steps, *cells(seconds, steps)])
+        rows.append([case.network, case.batch_size, steps, *cells(seconds, steps)])
         for peer in list(seconds)[1:]:
             ratio = seconds[peer] / seconds["fastlik"]
-            if target := case.over_jax if peer == "JAX" else case.over_others:
-                label = f"{case.name} at {target}x {peer}"
+            if target := over_jax if peer == "JAX" else over_others:
+                label = f"{case.network} at {target}x {peer}"
                 verdicts.append(timing.verdict(label, f"{ratio:.2f}x", ratio >= target))
-    print(timing.markdown_table(["Network", "Batch", "Steps", "fastlik", *PEERS], rows))
+    print(timing.markdown_table(["Network", "Batch", "Steps", "fastlik", *TRAINERS], rows))
     print("", *verdicts, sep="\n")
 
 
 def predict() -> None:
     """`predict_proba`, from a NumPy array to a NumPy array."""
-    rows, ratios = [], []
-    for case in CASES:
-        x, y = case.data(10_000)
-        models = {name: kind(case.widths, case.batch_size) for name, kind in installed().items()}
-        for model in models.values():
-            model.fit(x[:1024], y[:1024], 1)
-        for count in (1, len(x)):
-            seconds = timing.race(
-                {name: partial(model.predict_proba, x[:count]) for name, model in models.items()}
-            )
-            rows.append([case.name, f"{count:,}", *cells(seconds)])
-            ratios += [seconds[peer] / seconds["fastlik"] for peer in list(seconds)[1:]]
-    print(timing.markdown_table(["Network", "Records", "fastlik", *PEERS], rows), end="\n\n")
-    print(timing.verdict("faster than every peer", f"{min(ratios):.2f}x at least", min(ratios) > 1))
+    cases = [
+        replace(case, method="predict_proba", records=records, epochs=1)
+        for case in CASES
+        for records in (1, 10_000)
+    ]
+    print(leaderboard([measure(case, PEERS, seconds=0.05) for case in cases]))
 
 
 def epochs() -> None:
     """Late epochs against early ones, with units that die and leave their moments to decay."""
-    case = CASES[2]
+    case = MNIST_SIZED
     x, y = case.data(case.records)
     x = np.maximum(x - 1, 0)
     model = fl.MLP(fl.Categorical(), hidden=case.widths[1:-1])
@@ -119,7 +99,7 @@ def epochs() -> None:
 
 def interrupt() -> None:
     """From Ctrl-C to the return of `fit`, which still has to find sigma."""
-    case, after = CASES[-1], 1.0
+    case, after = WIDE, 1.0
     x = case.data(50_000)[0]
     wide = fl.MLP(fl.Gaussian(), hidden=case.widths[1:-1])
     delays = []

@@ -1,63 +1,169 @@
-"""The same ReLU classifier, trained with Adam, in fastlik and in each peer's fastest form."""
+"""The same model, trained with Adam, in fastlik and in each peer's fastest form.
+
+Everybody is given the data as the case holds it, and gives NumPy arrays back.
+"""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable
+from functools import partial
 from importlib.util import find_spec
 from itertools import pairwise
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
+from scipy.special import ndtr
 
 import fastlik as fl
-
-
-class Contestant(Protocol):
-    def __init__(self, widths: Sequence[int], batch_size: int, rate: float = 1e-3) -> None: ...
-
-    def fit(self, x: np.ndarray, y: np.ndarray, epochs: int) -> None:
-        """Start afresh, and make `epochs` shuffled passes."""
-
-    def predict_proba(self, x: np.ndarray) -> np.ndarray: ...
+from bench.trainer_cases import Case
+from bench.trainer_formulas import Formulas, Member
 
 
 class Fastlik:
-    def __init__(self, widths: Sequence[int], batch_size: int, rate: float = 1e-3) -> None:
-        self.model = fl.MLP(fl.Categorical(), hidden=widths[1:-1])
-        self.batch_size, self.rate = batch_size, rate
-        self.predict_proba = self.model.predict_proba
+    def __init__(self, case: Case, rate: float = 1e-3) -> None:
+        self.options = {"epochs": case.epochs, "batch_size": case.batch_size, "progress": False}
+        self.options |= {"learning_rate": rate, "validation": None}
+        design = {"hidden": case.widths[1:-1], "activation": case.activation, "dtype": case.dtype}
+        has_labels = case.likelihood == "categorical"
+        if case.is_estimator:
+            from fastlik.sklearn import MLPClassifier, MLPRegressor
 
-    def fit(self, x: np.ndarray, y: np.ndarray, epochs: int) -> None:
-        self.model.fit(
-            x,
-            y,
-            epochs=epochs,
-            batch_size=self.batch_size,
-            learning_rate=self.rate,
-            validation=None,
-            progress=False,
-        )
+            self.model = (MLPClassifier if has_labels else MLPRegressor)(**design, **self.options)
+            self.options = {}
+            return
+        gaussian = fl.Gaussian(heteroscedastic=case.likelihood == "heteroscedastic")
+        self.model = fl.MLP(fl.Categorical() if has_labels else gaussian, **design)
+        if case.members > 1:
+            self.model = fl.Ensemble(self.model, case.members)
+
+    def fit(self, X: Any, y: np.ndarray) -> None:
+        self.model.fit(X, y, **self.options)
+
+    def method(self, name: str) -> Callable:
+        return getattr(self.model, name)
 
 
-class Jax:
-    """A whole epoch is one compiled `lax.scan`."""
+class Peer:
+    """What the array libraries share. `members` are the library's own arrays."""
 
-    def __init__(self, widths: Sequence[int], batch_size: int, rate: float = 1e-3) -> None:
+    formulas: Formulas
+    members: list[Member]
+
+    def __init__(self, case: Case, rate: float = 1e-3) -> None:
+        self.case, self.rate, self.classes = case, rate, None
+
+    @staticmethod
+    def can_run(case: Case) -> bool:
+        return not case.is_estimator
+
+    def own(self, array: np.ndarray) -> Any:
+        return array
+
+    def compile(self, name: str) -> Callable:
+        """The method of this name, from the members and NumPy arrays to NumPy arrays."""
+        return getattr(self.formulas, name)
+
+    def read(self, X: Any) -> np.ndarray:
+        return np.asarray(X.values if self.case.form == "DataFrame" else X, self.case.dtype)
+
+    def read_y(self, y: np.ndarray) -> np.ndarray:
+        if self.case.likelihood != "categorical":
+            return y.astype(self.case.dtype, copy=False)
+        if self.case.labels == "objects":
+            index = {label: i for i, label in enumerate(self.classes)}
+            return np.fromiter(map(index.__getitem__, y), np.intp, len(y))
+        return y if self.classes is None else np.searchsorted(self.classes, y)
+
+    def start(self, X: Any, y: np.ndarray) -> tuple[np.ndarray, np.ndarray, list[Member]]:
+        """The data of a fit, and the members' first weights."""
+        case, rng = self.case, np.random.default_rng(0)
+        if case.labels != "indices":
+            self.classes = np.unique(y) if case.labels == "strings" else np.array(sorted(set(y)))
+
+        def layer(i: int, o: int) -> tuple[np.ndarray, np.ndarray]:
+            weights = (rng.random((i, o), case.dtype) - 0.5) * (24 / (i + o)) ** 0.5
+            return weights, np.zeros(o, case.dtype)
+
+        members = [
+            ([layer(*pair) for pair in pairwise(case.widths)], np.zeros(case.targets, case.dtype))
+            for _ in range(case.members)
+        ]
+        return np.ascontiguousarray(self.read(X)), self.read_y(y), members
+
+    def adopt(self, model: Any, X: Any, y: np.ndarray) -> None:
+        """Become a copy of a fastlik model that was fitted to `X` and `y`."""
+
+        def own(array: np.ndarray) -> Any:
+            return self.own(np.ascontiguousarray(array, self.case.dtype))
+
+        has_sigma = self.case.likelihood == "gaussian"
+        self.classes = None if self.case.labels == "indices" else model.classes
+        self.members = [
+            (
+                [(own(w), own(b)) for w, b in member.weights],
+                own(np.log(member.predict_sigma(X[:1])[0])) if has_sigma else None,
+            )
+            for member in getattr(model, "members", [model])
+        ]
+
+    def method(self, name: str) -> Callable:
+        function = partial(self.compile(name), self.members)
+        if name == "predict" and self.classes is not None:
+            return lambda X: self.classes[function(self.read(X))]
+        if name in ("log_likelihood", "input_gradient"):
+            return lambda X, y: function(self.read(X), self.read_y(y))
+        return lambda X: function(self.read(X))
+
+
+class NumPy(Peer):
+    """In place where it can be. Its `fit` is scikit-learn's."""
+
+    def __init__(self, case: Case, rate: float = 1e-3) -> None:
+        super().__init__(case, rate)
+
+        def affine(x: np.ndarray, w: np.ndarray, b: np.ndarray) -> np.ndarray:
+            product = x @ w
+            return np.add(product, b, out=product)
+
+        def activate(x: np.ndarray) -> np.ndarray:
+            return np.maximum(x, 0, out=x) if case.activation == "relu" else np.tanh(x, out=x)
+
+        def softmax(x: np.ndarray) -> np.ndarray:
+            x -= x.max(1, keepdims=True)
+            return np.divide(np.exp(x, out=x), x.sum(1, keepdims=True), out=x)
+
+        def cross_entropy(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+            x -= x.max(1, keepdims=True)
+            picked = x[np.arange(len(y)), y]
+            return np.log(np.exp(x, out=x).sum(1)) - picked
+
+        self.formulas = Formulas(case, np, affine, activate, softmax, cross_entropy, ndtr)
+
+    @staticmethod
+    def can_run(case: Case) -> bool:
+        return not case.is_estimator and case.method not in ("fit", "input_gradient")
+
+
+class Jax(Peer):
+    """Each method is one compiled program, and so is an epoch of all the members."""
+
+    def __init__(self, case: Case, rate: float = 1e-3) -> None:
         import jax
         import jax.numpy as jnp
 
-        def logits(layers: Any, x: Any) -> Any:
-            for w, b in layers[:-1]:
-                x = jax.nn.relu(x @ w + b)
-            return x @ layers[-1][0] + layers[-1][1]
+        super().__init__(case, rate)
+        jax.config.update("jax_enable_x64", True)
+        jax.config.update("jax_cpu_enable_async_dispatch", False)
 
-        def loss(layers: Any, x: Any, y: Any) -> Any:
-            log_p = jax.nn.log_softmax(logits(layers, x))
-            return -jnp.take_along_axis(log_p, y[:, None], axis=1).mean()
+        def cross_entropy(logits: Any, y: Any) -> Any:
+            return -jnp.take_along_axis(jax.nn.log_softmax(logits), y[:, None], axis=1)[:, 0]
 
-        def epoch(state: Any, x: Any, y: Any, batches: Any) -> Any:
+        def epoch(state: Any, x: Any, y: Any, batches: Any, log_sigma: Any) -> Any:
             def step(state: Any, rows: Any) -> Any:
+                def loss(layers: Any) -> Any:
+                    return self.formulas.losses((layers, log_sigma), x[rows], y[rows]).mean()
+
                 layers, m, v, t = state
-                value, g = jax.value_and_grad(loss)(layers, x[rows], y[rows])
+                value, g = jax.value_and_grad(loss)(layers)
                 m = jax.tree.map(lambda m, g: 0.9 * m + 0.1 * g, m, g)
                 v = jax.tree.map(lambda v, g: 0.999 * v + 0.001 * g * g, v, g)
                 corrected = rate * jnp.sqrt(1 - 0.999**t) / (1 - 0.9**t)
@@ -68,80 +174,139 @@ class Jax:
 
             return jax.lax.scan(step, state, batches)
 
-        self.jax, self.widths, self.batch_size = jax, widths, batch_size
-        self.epoch = jax.jit(epoch, donate_argnums=0)
-        self.forward = jax.jit(lambda layers, x: jax.nn.softmax(logits(layers, x)))
+        activate, cdf = getattr(jax.nn, case.activation), jax.scipy.special.ndtr
+        self.formulas = Formulas(
+            case, jnp, lambda x, w, b: x @ w + b, activate, jax.nn.softmax, cross_entropy, cdf
+        )
+        self.jax, self.own, self.epoch = jax, jnp.asarray, jax.jit(epoch, donate_argnums=0)
 
-    def fit(self, x: np.ndarray, y: np.ndarray, epochs: int) -> None:
-        jax, rng = self.jax, np.random.default_rng(0)
-        layers = [
-            ((rng.random((i, o), "f") - 0.5) * (24 / (i + o)) ** 0.5, np.zeros(o, "f"))
-            for i, o in pairwise(self.widths)
-        ]
-        m, v = (jax.tree.map(np.zeros_like, layers) for _ in range(2))
-        state, x, y = jax.device_put(((layers, m, v, np.float32(1)), x, y.astype(np.int32)))
-        whole = len(x) - len(x) % self.batch_size
-        for _ in range(epochs):
-            batches = rng.permutation(len(x))[:whole].astype(np.int32).reshape(-1, self.batch_size)
-            state, _ = self.epoch(state, x, y, batches)
-        self.layers = jax.block_until_ready(state[0])
+    def fit(self, X: Any, y: np.ndarray) -> None:
+        jax, rng, size = self.jax, np.random.default_rng(0), self.case.batch_size
+        x, y, members = self.start(X, y)
+        x, y = jax.device_put((x, y))
+        self.members = []
+        for layers, log_sigma in members:
+            m, v = (jax.tree.map(np.zeros_like, layers) for _ in range(2))
+            state = layers, m, v, np.ones((), x.dtype)
+            for _ in range(self.case.epochs):
+                order = rng.permutation(len(x))[: len(x) - len(x) % size].astype(np.int32)
+                state, _ = self.epoch(state, x, y, order.reshape(-1, size), log_sigma)
+            self.members.append((jax.block_until_ready(state[0]), log_sigma))
 
-    def predict_proba(self, x: np.ndarray) -> np.ndarray:
-        return np.asarray(self.forward(self.layers, x))
+    def compile(self, name: str) -> Callable:
+        if name == "input_gradient":
+            function = self.jax.grad(lambda *all: -self.formulas.log_likelihood(*all).sum(), 1)
+        else:
+            function = super().compile(name)
+        program = self.jax.jit(function)
+        if name == "predict_interval":
+            return lambda *arguments: tuple(map(np.asarray, program(*arguments)))
+        return lambda *arguments: np.asarray(program(*arguments))
 
 
-class PyTorch:
+class PyTorch(Peer):
     """Fused Adam, and batches indexed straight from one tensor."""
 
-    def __init__(self, widths: Sequence[int], batch_size: int, rate: float = 1e-3) -> None:
+    def __init__(self, case: Case, rate: float = 1e-3) -> None:
         import torch
 
-        self.torch, self.widths, self.batch_size, self.rate = torch, widths, batch_size, rate
+        super().__init__(case, rate)
+        self.torch = torch
+        self.formulas = Formulas(
+            case,
+            torch,
+            lambda x, w, b: torch.addmm(b, x, w),
+            getattr(torch, case.activation + "_"),
+            partial(torch.softmax, dim=1),
+            partial(torch.nn.functional.cross_entropy, reduction="none"),
+            torch.special.ndtr,
+        )
+        warnings.filterwarnings("ignore", "The given NumPy array is not writable")
+        self.own = torch.from_numpy
 
-    def fit(self, x: np.ndarray, y: np.ndarray, epochs: int) -> None:
-        torch, nn = self.torch, self.torch.nn
+    def fit(self, X: Any, y: np.ndarray) -> None:
+        torch = self.torch
         torch.manual_seed(0)
-        layers = [part for pair in pairwise(self.widths) for part in (nn.Linear(*pair), nn.ReLU())]
-        self.network = nn.Sequential(*layers[:-1])
-        adam = torch.optim.Adam(self.network.parameters(), self.rate, fused=True)
-        inputs, labels = torch.from_numpy(x), torch.from_numpy(y).long()
-        for _ in range(epochs):
-            for rows in torch.randperm(len(x)).split(self.batch_size):
-                adam.zero_grad()
-                nn.functional.cross_entropy(self.network(inputs[rows]), labels[rows]).backward()
-                adam.step()
+        x, y, members = self.start(X, y)
+        x, y, self.members = self.own(x), self.own(y), []
+        for layers, log_sigma in members:
+            layers = [[self.own(array).requires_grad_() for array in pair] for pair in layers]
+            member = layers, self.own(log_sigma)
+            adam = torch.optim.Adam([a for pair in layers for a in pair], self.rate, fused=True)
+            for _ in range(self.case.epochs):
+                for rows in torch.randperm(len(x)).split(self.case.batch_size):
+                    adam.zero_grad()
+                    self.formulas.losses(member, x[rows], y[rows]).mean().backward()
+                    adam.step()
+            self.members.append(member)
 
-    def predict_proba(self, x: np.ndarray) -> np.ndarray:
-        with self.torch.inference_mode():
-            return self.network(self.torch.from_numpy(x)).softmax(1).numpy()
+    def compile(self, name: str) -> Callable:
+        def input_gradient(members: list[Member], x: np.ndarray, y: np.ndarray) -> np.ndarray:
+            inputs = self.own(x).requires_grad_()
+            loss = -self.formulas.log_likelihood(members, inputs, self.own(y)).sum()
+            return self.torch.autograd.grad(loss, inputs)[0].numpy()
+
+        def infer(members: list[Member], *arrays: np.ndarray) -> Any:
+            with self.torch.inference_mode():
+                result = getattr(self.formulas, name)(members, *map(self.own, arrays))
+            return tuple(map(np.asarray, result)) if type(result) is tuple else result.numpy()
+
+        return input_gradient if name == "input_gradient" else infer
 
 
 class ScikitLearn:
-    def __init__(self, widths: Sequence[int], batch_size: int, rate: float = 1e-3) -> None:
-        from sklearn.neural_network import MLPClassifier
+    def __init__(self, case: Case, rate: float = 1e-3) -> None:
+        from sklearn.neural_network import MLPClassifier, MLPRegressor
 
-        self.model = MLPClassifier(
-            widths[1:-1],
+        self.case = case
+        self.model = (MLPClassifier if case.likelihood == "categorical" else MLPRegressor)(
+            hidden_layer_sizes=case.widths[1:-1],
+            activation=case.activation,
             alpha=0,
-            batch_size=batch_size,
+            batch_size=case.batch_size,
             learning_rate_init=rate,
+            max_iter=case.epochs,
             n_iter_no_change=10**9,
             random_state=0,
         )
-        self.predict_proba = self.model.predict_proba
 
-    def fit(self, x: np.ndarray, y: np.ndarray, epochs: int) -> None:
+    @staticmethod
+    def can_run(case: Case) -> bool:
+        if case.method == "fit":
+            return case.likelihood != "heteroscedastic"
+        is_plain = case.members == 1 and case.likelihood != "heteroscedastic"
+        return is_plain and case.method in ("predict", "predict_proba")
+
+    def fit(self, X: Any, y: np.ndarray) -> None:
+        X = X if self.case.is_estimator else np.asarray(X, self.case.dtype)
         with warnings.catch_warnings(action="ignore"):  # that it has not converged
-            self.model.set_params(max_iter=epochs).fit(x, y)
+            for _ in range(self.case.members):
+                self.model.fit(X, y)
+
+    def adopt(self, model: Any, X: Any, y: np.ndarray) -> None:
+        with warnings.catch_warnings(action="ignore"):
+            self.model.set_params(batch_size=len(y), max_iter=1).fit(X, y)
+        *hidden, (w, b) = getattr(model, "model_", model).weights
+        if self.model.out_activation_ == "logistic":
+            w, b = np.diff(w), np.diff(b)
+        self.model.coefs_, self.model.intercepts_ = (
+            [array.astype(self.case.dtype) for array in arrays]
+            for arrays in zip(*hidden, (w, b), strict=True)
+        )
+
+    def method(self, name: str) -> Callable:
+        return getattr(self.model, name)
 
 
 PEERS = {
+    "NumPy": ("numpy", NumPy),
     "JAX": ("jax", Jax),
     "PyTorch": ("torch", PyTorch),
     "scikit-learn": ("sklearn", ScikitLearn),
 }
 
 
-def installed() -> dict[str, type[Contestant]]:
-    peers = {name: peer for name, (module, peer) in PEERS.items() if find_spec(module)}
-    return {"fastlik": Fastlik, **peers}
+def peers_for(case: Case) -> dict[str, Any]:
+    """The kinds of contestant that are installed and have a form of the case."""
+    installed = {name: kind for name, (module, kind) in PEERS.items() if find_spec(module)}
+    return {name: kind for name, kind in installed.items() if kind.can_run(case)}

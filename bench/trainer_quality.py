@@ -9,13 +9,15 @@ A UCI file holds `X`, `y`, and `test_idx`: the test rows of each standard split.
 
 import argparse
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 import fastlik as fl
 from bench import timing
-from bench.trainer_peers import installed
+from bench.trainer_cases import Case
+from bench.trainer_peers import Fastlik, peers_for
 from examples.datasets import load_digits
 
 # Deep Ensembles (Lakshminarayanan et al. 2017), as quoted in arXiv:2405.09536.
@@ -43,17 +45,18 @@ def race(path: Path) -> None:
     x_train, y_train, x_test, y_test = load_digits(path)
     x_train, x_test = flat_floats(x_train), flat_floats(x_test)
     rows = []
-    for name, kind in installed().items():
+    case = Case("fit", (784, 256, 10), len(x_train), batch_size=128)
+    for name, kind in {"fastlik": Fastlik, **peers_for(case)}.items():
         for rate in (1e-3, 3e-3, 1e-2):
-            model = kind((784, 256, 10), 128, rate)
-            if name == "JAX":
-                model.fit(x_train, y_train, 1)  # compiles
             for epochs in range(1, 6):
+                model = kind(replace(case, epochs=epochs), rate)
+                if name == "JAX":
+                    model.fit(x_train, y_train)  # compiles
                 timing.settle()
                 start = time.perf_counter()
-                model.fit(x_train, y_train, epochs)
+                model.fit(x_train, y_train)
                 seconds = time.perf_counter() - start
-                accuracy = np.mean(model.predict_proba(x_test).argmax(axis=1) == y_test)
+                accuracy = np.mean(model.method("predict")(x_test) == y_test)
                 if accuracy >= 0.975:
                     break
             rows.append([name, rate, epochs, f"{accuracy:.2%}", timing.format_seconds(seconds)])
