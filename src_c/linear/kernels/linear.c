@@ -61,12 +61,12 @@ static void *allocate_panel(panel *p) {
     p->weights = (double *)(p->runs + padded);
     p->labels = (int32_t *)(p->weights + padded);
     p->losses = (real *)(p->labels + padded);
-    p->hidden = p->losses + padded;
-    p->hidden_columns = p->hidden + matrix_size;
+    p->hidden_copy = p->losses + padded;
+    p->hidden_columns = p->hidden_copy + matrix_size;
     p->d_hidden = plan->operand[D_HIDDEN].data
-                      ? p->hidden + (1 + plan->transposes_hidden) * matrix_size
+                      ? p->hidden_copy + (1 + plan->transposes_hidden) * matrix_size
                       : NULL;
-    p->logits = p->hidden + matrix_size * plan->row_copies;
+    p->logits = p->hidden_copy + matrix_size * plan->row_copies;
     return p->runs;
 }
 

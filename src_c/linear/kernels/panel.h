@@ -18,7 +18,8 @@ typedef struct {
     record_run *runs;
     int32_t *labels;
     double *weights;
-    real *losses, *hidden;
+    real *losses, *hidden_copy;
+    const real *hidden;      /* that copy, or the caller's rows if they lie packed */
     real *hidden_columns;    /* its transpose, if the plan asks for it */
     real *logits;            /* and then their gradient */
     real *d_hidden;          /* one sum for each part */
@@ -75,6 +76,24 @@ static inline bool counts(const linear_plan *plan, double label, double weight) 
            !(loss->ignores_label && label == (double)loss->ignore_index);
 }
 
+static inline void append_run(panel *p, record_run run) {
+    record_run *last = p->run_count ? &p->runs[p->run_count - 1] : NULL;
+    if (last && last->first + last->count == run.first && run.first % p->plan->records.axis[0].size)
+        last->count += run.count;
+    else
+        p->runs[p->run_count++] = run;
+}
+
+static inline const real *view_hidden(const panel *p) {
+    fl_box box;
+    if (p->run_count == 1)
+        return view_box(run_box(&box, p->plan, HIDDEN, *p->runs), p->hidden_copy);
+    real *next = p->hidden_copy;
+    for (int64_t i = 0; i < p->run_count; i++, next += box.elements)
+        load_box(run_box(&box, p->plan, HIDDEN, p->runs[i]), next);
+    return p->hidden_copy;
+}
+
 /* Adds a run's records that count to the panel, and gives the others their zeros. */
 static inline void take_records(panel *p, record_run run) {
     const linear_plan *plan = p->plan;
@@ -96,8 +115,7 @@ static inline void take_records(panel *p, record_run run) {
             store_zeros(plan, D_HIDDEN, alike);
             continue;
         }
-        p->runs[p->run_count++] = alike;
-        load_box(run_box(&box, plan, HIDDEN, alike), p->hidden + p->rows * plan->features);
+        append_run(p, alike);
         for (int64_t i = begin; i < end; i++, p->rows++) {
             p->labels[p->rows] = (int32_t)labels[i];
             p->weights[p->rows] = weights[i];
@@ -115,6 +133,7 @@ static inline int64_t gather(panel *p, int64_t next, int64_t end) {
         take_records(p, (record_run){next, count});
         next += count;
     }
+    p->hidden = view_hidden(p);
     if (p->plan->transposes_hidden) {
         const int64_t features = p->plan->features, size = sizeof(real);
         fl_box box;
