@@ -65,7 +65,7 @@ def _with_size(case: Case, most_flops: float, dice: Dice) -> Case:
         return replace(case, records=dice.log_uniform(most_flops / flops))
     batch_size, epochs = dice.choice((32, 64, 256)), dice.choice((1, 3, 10))
     step_flops = max(3 * flops * (batch_size + 30), 1e7)  # a peer's step is never quick
-    least = math.ceil(case.targets / batch_size)
+    least = math.ceil(2 * case.targets / batch_size)  # or labels look continuous
     batches = max(least, dice.log_uniform(most_flops / step_flops / epochs))
     return replace(case, records=batches * batch_size, batch_size=batch_size, epochs=epochs)
 

@@ -11,9 +11,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from fastlik._core import log_softmax
 from fastlik._extras import require
 from fastlik.train import MLP, Categorical, Gaussian
-from fastlik.train.records import Array
+from fastlik.train.records import Array, unframed
+from fastlik.train.schema import column_labels
 from fastlik.train.settings import DEFAULT_HIDDEN
 
 require("sklearn", "sklearn")
@@ -58,7 +60,11 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         self, likelihood: Categorical | Gaussian, x: Array, y: Array, weight: ArrayLike | None
     ) -> None:
         # As in scikit-learn's own networks, X's precision is kept. Bytes fit in float32.
-        dtype = np.result_type(x.dtype, np.float32) if self.dtype is None else self.dtype
+        own_dtype = "float32" if np.can_cast(x.dtype, np.float32) else "float64"
+        dtype = own_dtype if self.dtype is None else self.dtype
+        validation: Any = self.validation
+        if isinstance(validation, tuple | list) and len(validation) == 2:
+            validation = validate_data(self, validation[0], reset=False), validation[1]
         seed: Any = self.random_state
         if not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(2**31 - 1)
@@ -70,7 +76,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             learning_rate=self.learning_rate,
             optimizer=self.optimizer,
             weight_decay=self.weight_decay,
-            validation=self.validation,
+            validation=validation,
             sample_weight=weight,
             progress=self.progress,
         )
@@ -80,9 +86,24 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         return hasattr(self, "model_")
 
     def _read(self, X: ArrayLike) -> Any:
+        x = unframed(X)
+        if self._is_clean(x, column_labels(X)):
+            return x
         check_is_fitted(self)
         # The model finds NaN and infinity as it reads, which saves a pass.
         return validate_data(self, X, reset=False, ensure_all_finite=False)
+
+    def _is_clean(self, x: Any, columns: tuple[Any, ...] | None) -> bool:
+        """scikit-learn's checks take far longer than a small prediction, and would pass these."""
+        names = getattr(self, "feature_names_in_", None)
+        return (
+            hasattr(self, "model_")
+            and type(x) is np.ndarray
+            and x.dtype.kind in "fiub"
+            and x.shape[1:] == (self.n_features_in_,)
+            and len(x) > 0
+            and columns == (None if names is None else tuple(names.tolist()))
+        )
 
     def predict(self, X: ArrayLike) -> Array:
         """The likeliest labels, or the means."""
@@ -106,9 +127,9 @@ class MLPClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         return self.model_.predict_proba(x)
 
     def predict_log_proba(self, X: ArrayLike) -> Array:
-        """The logarithm of `predict_proba`."""
-        with np.errstate(divide="ignore"):
-            return np.asarray(np.log(self.predict_proba(X)))
+        """The logarithm of `predict_proba`, which is finite even where that is too small."""
+        x = self._read(X)
+        return self.model_._require_fit().map(lambda outputs: log_softmax(outputs[0]), x)
 
 
 class MLPRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]

@@ -24,6 +24,7 @@ cdef extern from "train/train.h" nogil:
         int64_t members
         void **parameters
         void **transposed
+        bint refuses_overflow
 
     ctypedef struct fl_gradients:
         int64_t count
@@ -69,6 +70,8 @@ cdef class Network:
 
     def __cinit__(self, widths, str activation, dtype, centre, scale):
         self.widths, self.activation, self.dtype = tuple(widths), activation, np.dtype(dtype)
+        if max(self.widths) >= 2**31:  # BLAS's limit, and sizes in bytes must not overflow
+            raise MemoryError(f"no memory for layers of widths {self.widths}")
         self.width_array = np.array(widths, np.int64)
         self.centre = np.ascontiguousarray(centre, np.float64).reshape(self.widths[0])
         self.scale = np.ascontiguousarray(scale, np.float64).reshape(self.widths[0])
@@ -124,16 +127,17 @@ cdef class Stack:
     cdef readonly tuple networks
     cdef readonly int64_t tape_length
 
-    def __cinit__(self, networks):
+    def __cinit__(self, networks, bint refuses_overflow=False):
         self.networks = tuple(networks)
         self.parameter_addresses = addresses([each.parameters for each in self.networks])
         self.stack.network = (<Network?>self.networks[0]).network
+        self.stack.refuses_overflow = refuses_overflow
         self.stack.members = len(self.networks)
         self.stack.parameters = <void **>cnp.PyArray_DATA(self.parameter_addresses)
         self.tape_length = fl_tape_length(&self.stack.network)
 
     def __reduce__(self):
-        return Stack, (self.networks,)
+        return Stack, (self.networks, self.stack.refuses_overflow)
 
     def new_tape(self, int64_t records):
         """Room for `apply` to keep what `backpropagate` needs."""

@@ -43,6 +43,8 @@ def as_labels(y: Any, name: str) -> Array:
             f"{name} must hold one label per record, but has shape {labels.shape}: "
             f"for one-hot rows, pass {name}.argmax(axis=1)"
         )
+    if isinstance(y, list | tuple) and labels.dtype.kind in "US" and len(set(map(type, y))) > 1:
+        check_present(np.array(y, object).ravel(), name)  # NumPy would spell a NaN "nan"
     labels = labels if labels.ndim == 1 else labels[:, 0]
     return labels.astype(object) if labels.dtype.kind == "T" else labels  # NumPy's own strings
 
@@ -126,6 +128,6 @@ class CategoricalHead(Head):
     def state(self) -> dict[str, Array]:
         are_objects = self.classes.dtype == object
         classes = np.array(self.classes.tolist()) if are_objects else self.classes
-        if classes.dtype == object or classes.tolist() != self.classes.tolist():
-            raise TypeError("only number or string labels can be saved: pickle the model instead")
+        if classes.dtype.kind in "OcV" or classes.tolist() != self.classes.tolist():
+            raise TypeError("only real or string labels can be saved: pickle the model instead")
         return {"classes": classes, "are_objects": np.array(are_objects)}

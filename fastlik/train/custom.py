@@ -60,7 +60,13 @@ class CustomHead(Head):
 
     def loss_and_grad(self, output: Array, target: Array) -> tuple[Array, Array]:
         """The user's, checked, since a wrong shape would broadcast into a wrong model."""
-        losses, gradient = map(np.asarray, self.likelihood.loss_and_grad(output, target))
+        result = self.likelihood.loss_and_grad(output, target)
+        if not isinstance(result, tuple | list) or len(result) != 2:
+            raise TypeError(
+                "the likelihood's loss_and_grad must return a pair, the losses and their gradient, "
+                f"not a {type(result).__name__}"
+            )
+        losses, gradient = map(np.asarray, result)
         if losses.shape != output.shape[:1] or gradient.shape != output.shape:
             raise ValueError(
                 f"the likelihood's loss_and_grad must return shapes {output.shape[:1]} and "
@@ -77,12 +83,20 @@ class CustomHead(Head):
     def log_likelihoods_and_gradients(self, outputs: Array, target: Array) -> tuple[Array, Array]:
         losses, d_outputs = np.empty(outputs.shape[:2]), np.empty_like(outputs)
         for m, output in enumerate(outputs):
-            # A copy, since the user may work in place, and `evaluate` goes on to use the output.
-            losses[m], d_outputs[m] = self.loss_and_grad(output.copy(), target)
+            # The user may work in place, on outputs that `evaluate` still needs or the caller's y.
+            losses[m], d_outputs[m] = self.loss_and_grad(output.copy(), target.copy())
         return -losses, d_outputs
 
     def _predictions(self, outputs: Array) -> list[Array]:
-        return [np.asarray(self.likelihood.predict(output)) for output in outputs]
+        each = [np.asarray(self.likelihood.predict(output)) for output in outputs]
+        if each[0].shape[:1] != outputs.shape[1:2]:
+            raise ValueError(
+                f"the likelihood's predict must return an entry for each of {outputs.shape[1]} "
+                f"records, not the shape {each[0].shape}"
+            )
+        if len(each) > 1 and each[0].dtype.kind in "US":
+            raise TypeError("an ensemble averages its members' predictions: they must be numbers")
+        return each
 
     def predict(self, outputs: Array) -> Array:
         each = self._predictions(outputs)

@@ -7,7 +7,7 @@ from fastlik.train.fitted import Fitted
 from fastlik.train.mlp import MLP
 from fastlik.train.model import Model
 from fastlik.train.records import Array
-from fastlik.train.settings import EnsembleOptions, check_count
+from fastlik.train.settings import EnsembleOptions
 
 
 class Ensemble(Model):
@@ -23,7 +23,7 @@ class Ensemble(Model):
         if not isinstance(model, MLP):
             raise TypeError(f"model must be an fl.MLP, not {model!r}")
         self._design = model._design
-        self._ensemble = EnsembleOptions(check_count(size, "size"), bool(bootstrap))
+        self._ensemble = EnsembleOptions.checked(size, bootstrap)
 
     def _seeds(self) -> list[np.random.SeedSequence]:
         return np.random.SeedSequence(self._design.seed).spawn(self.size)

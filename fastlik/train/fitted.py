@@ -20,7 +20,7 @@ class Fitted:
         self.schema = schema
         self.members = members
         self.head = members[0].head.joined([member.head for member in members])
-        self.stack = _core.Stack(member.network for member in members)
+        self.stack = _core.Stack([member.network for member in members], refuses_overflow=True)
         self.block_size = records_per_call(self.stack.networks)
         self.gradient_block_size = records_per_call(self.stack.networks, 2, self.stack.tape_length)
 

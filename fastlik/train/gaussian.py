@@ -14,9 +14,10 @@ from typing import Any, Self
 import numpy as np
 
 from fastlik import _core
+from fastlik.train.checks import check_flag
 from fastlik.train.head import Head, Loss, Saved
-from fastlik.train.records import Array, as_numbers, explain_bad_input
-from fastlik.train.scaling import TINY, column_statistics
+from fastlik.train.records import TINY, Array, as_numbers, explain_bad_input
+from fastlik.train.scaling import column_statistics
 
 HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
 # An exact fit, as of a constant target, must still have a density.
@@ -31,6 +32,9 @@ class Gaussian:
     """
 
     heteroscedastic: bool = False
+
+    def __post_init__(self) -> None:
+        check_flag(self.heteroscedastic, "heteroscedastic")
 
     def make_head(self, y: Any, weight: Array | None) -> "GaussianHead":
         values = as_numbers(y, "y")

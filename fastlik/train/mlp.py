@@ -53,7 +53,8 @@ class MLP(Model):
     @property
     def history(self) -> dict[str, list[float]]:
         """Each epoch's mean log likelihood: "train", and "validation" (empty if there was none)."""
-        return self._require_fit().members[0].history
+        history = self._require_fit().members[0].history
+        return {name: list(scores) for name, scores in history.items()}
 
     @property
     def weights(self) -> list[tuple[Array, Array]]:

@@ -10,11 +10,12 @@ from numpy.typing import ArrayLike
 from fastlik import _core
 from fastlik.train import storage
 from fastlik.train.categorical import CategoricalHead
+from fastlik.train.checks import check_flag, check_real
 from fastlik.train.fitted import Fitted
 from fastlik.train.gaussian import GaussianHead
 from fastlik.train.problem import Problem
 from fastlik.train.records import Array, check_finite
-from fastlik.train.settings import Design, EnsembleOptions, Settings, check_share
+from fastlik.train.settings import Design, EnsembleOptions, Settings
 from fastlik.train.training import Training
 
 SomeHead = TypeVar("SomeHead")
@@ -56,7 +57,8 @@ class Model(ABC):
 
         Raises `FloatingPointError` on divergence. After Ctrl-C the model holds what it had learned.
         """
-        settings = Settings(epochs, batch_size, learning_rate, optimizer, weight_decay)
+        settings = Settings.checked(epochs, batch_size, learning_rate, optimizer, weight_decay)
+        progress = None if progress is None else check_flag(progress, "progress")
         problem = Problem(self._design, X, y, sample_weight, validation)
         bootstrap = self._ensemble is not None and self._ensemble.bootstrap
         training = Training(problem, settings, self._seeds(), bootstrap)
@@ -117,7 +119,8 @@ class Model(ABC):
     def predict_interval(self, X: ArrayLike, level: float = 0.9) -> tuple[Array, Array]:
         """`(low, high)`: each target lies between them with probability `level`."""
         fitted, head = self._require_head(GaussianHead, "predict_interval")
-        check_share(level, "level", "such as 0.9")
+        if not 0 < (level := check_real(level, "level")) < 1:
+            raise ValueError(f"level must be between 0 and 1, such as 0.9, not {level}")
         return fitted.map(lambda outputs: head.interval(outputs, level), fitted.schema.read(X))
 
     def log_likelihood(self, X: ArrayLike, y: ArrayLike) -> Array:

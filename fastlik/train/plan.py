@@ -65,9 +65,9 @@ class Plan:
     @classmethod
     def make(cls, settings: Settings, problem: Problem, records: int) -> "Plan":
         widths = problem.widths
-        batch_size = min(int(settings.batch_size or default_batch_size(records)), records)
+        batch_size = min(settings.batch_size or default_batch_size(records), records)
         steps_per_epoch = math.ceil(records / batch_size)
-        epochs = int(settings.epochs or default_epochs(widths, batch_size, steps_per_epoch))
+        epochs = settings.epochs or default_epochs(widths, batch_size, steps_per_epoch)
         weight_decay = settings.weight_decay
         if weight_decay is None:
             weight_decay = default_weight_decay(
@@ -76,8 +76,8 @@ class Plan:
         return cls(
             optimizer=settings.optimizer,
             batch_size=batch_size,
-            learning_rate=float(settings.learning_rate or default_learning_rate(widths)),
-            weight_decay=float(weight_decay),
+            learning_rate=settings.learning_rate or default_learning_rate(widths),
+            weight_decay=weight_decay,
             epochs=epochs,
             steps_per_epoch=steps_per_epoch,
             patience=epochs if settings.epochs else max(5, epochs // 3),

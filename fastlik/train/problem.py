@@ -51,8 +51,7 @@ class Problem:
         x = as_numbers(X, "X")
         if x.size == 0:
             raise ValueError(f"X is empty: its shape is {x.shape}, so there is nothing to fit")
-        y = as_records(y, "y")
-        check_lengths(x, y, "y")
+        check_lengths(x, as_records(y, "y"), "y")
         weight = None if sample_weight is None else as_weights(sample_weight, x)
 
         self.design = design
@@ -86,7 +85,7 @@ class Problem:
             raise ValueError("validation X is empty: for no validation, pass None")
         check_finite(x, "validation X")
         target = self.head.encode(validation[1], "validation y")
-        check_lengths(x, target, "validation y")
+        check_lengths(x, target, "validation y", "validation X")
         return Sample(in_rows(x), target, None, np.arange(len(x)))
 
     def new_network(self, dtype: str | None = None) -> _core.Network:

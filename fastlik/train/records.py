@@ -14,6 +14,7 @@ Result = TypeVar("Result", bound=Array | tuple[Array, Array])
 
 BLOCK_VALUES = 2**18  # the most numbers in a temporary array that grows with the records
 MAX_REORDERED_BYTES = 2**28
+TINY = float(np.finfo(np.float64).tiny)
 
 
 def spans(count: int, size: int) -> Iterator[slice]:
@@ -37,12 +38,15 @@ def map_blocks(function: Callable[..., Result], size: int, x: Array, *others: Ar
     return cast(Result, tuple(wholes) if isinstance(result, tuple) else wholes[0])
 
 
+def unframed(value: Any) -> Any:
+    """pandas's numbers as an array, 30 times sooner than np.asarray gives them; or else `value`."""
+    array = value.to_numpy() if hasattr(type(value), "iloc") else value
+    return array if type(array) is np.ndarray and array.dtype.kind in "fiub" else value
+
+
 def as_records(value: Any, name: str) -> Array:
     """An array of any type with one entry per record. An ndarray is not copied."""
-    if hasattr(type(value), "iloc"):  # pandas: np.asarray would take 30 times as long
-        values = value.values
-        value = values if type(values) is np.ndarray and values.dtype != object else value
-    array = value if type(value) is np.ndarray else _inputs.to_array(value, name)
+    array = value if type(value) is np.ndarray else _inputs.to_array(unframed(value), name)
     if array.ndim == 0:
         raise ValueError(f"{name} must have one entry per record, but it is {value!r}")
     return array
@@ -56,7 +60,7 @@ def as_numbers(value: Any, name: str) -> Array:
         raise TypeError(f"{name} must hold real numbers, not {array.dtype}")
     try:
         return array.astype(np.float64)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         message = f"{name} must hold real numbers, with none missing: {error}"
         raise TypeError(message) from None
 
@@ -80,10 +84,10 @@ def explain_bad_input(x: Array, name: str) -> ValueError:
     return ValueError(f"{name} holds values so far from those fitted that they overflow")
 
 
-def check_lengths(x: Array, other: Array, name: str) -> None:
+def check_lengths(x: Array, other: Array, name: str, x_name: str = "X") -> None:
     if len(x) != len(other):
         raise ValueError(
-            f"X has {len(x)} records but {name} has {len(other)}: their lengths must match"
+            f"{x_name} has {len(x)} records but {name} has {len(other)}: their lengths must match"
         )
 
 
@@ -99,6 +103,7 @@ def as_weights(sample_weight: Any, x: Array) -> Array:
     if not weight.any():
         raise ValueError("sample_weight is zero for every record, which leaves nothing to fit")
     weight /= weight.max()  # so that sums cannot overflow
+    weight[weight < TINY] = 0  # nor ratios
     return weight
 
 

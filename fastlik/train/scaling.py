@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastlik import _core
-from fastlik.train.records import Array, check_finite, records_per_copy, spans
+from fastlik.train.records import TINY, Array, check_finite, records_per_copy, spans
 
-TINY = float(np.finfo(np.float64).tiny)
+# Of a column's range. Only very uneven weights give less, and the lightest records would overflow.
+MIN_DEVIATION = 1e-6
 
 
 @dataclass(frozen=True)
@@ -41,11 +42,12 @@ def column_statistics(x: Array, weight: Array | None, name: str) -> ColumnStatis
         deviation = np.sqrt(sum_of_squares / total - (sums / total) ** 2)
     # Where the squares left float64's range, the column's own range will do.
     usable = (deviation > 1e-150) & (deviation < 1e150)
-    deviation = np.where(usable, deviation, high / 2 - low / 2)
+    half_range = high / 2 - low / 2
+    deviation = np.where(usable, np.maximum(deviation, 2 * MIN_DEVIATION * half_range), half_range)
     return ColumnStatistics(
         mean=origin + sums / total,
         deviation=deviation * (deviation > TINY),
-        active_share=np.maximum(1 - np.maximum(at_low, at_high) / total, 1e-12),
+        active_share=np.maximum(1 - np.maximum(at_low, at_high) / total, MIN_DEVIATION**2),
     )
 
 

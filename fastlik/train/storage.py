@@ -22,13 +22,14 @@ import numpy as np
 from fastlik import _core
 from fastlik.train.archive import read_arrays, write_arrays
 from fastlik.train.categorical import Categorical
+from fastlik.train.checks import check_count
 from fastlik.train.custom import CustomHead, Likelihood
 from fastlik.train.gaussian import Gaussian
 from fastlik.train.head import Head
 from fastlik.train.member import Member
 from fastlik.train.records import Array
 from fastlik.train.schema import Schema
-from fastlik.train.settings import Design, EnsembleOptions, check_count
+from fastlik.train.settings import Design, EnsembleOptions
 
 FORMAT_VERSION = 1
 
@@ -124,9 +125,8 @@ def _assemble(arrays: dict[str, Array], description: dict[str, Any], likelihood:
         tuple(check_count(length, "its records' shape") for length in description["shape"]),
         None if columns is None else tuple(map(str, columns)),
     )
-    ensemble, options = None, description["ensemble"]
-    if options is not None:
-        ensemble = EnsembleOptions(check_count(options["size"], "size"), bool(options["bootstrap"]))
+    options = description["ensemble"]
+    ensemble = None if options is None else EnsembleOptions.checked(**options)
     count = check_count(description["members"], "its number of members")
     if count > (ensemble.size if ensemble else 1):
         raise ValueError(f"it claims {count} members")

@@ -92,8 +92,9 @@ static void forward_block(pass *job, fl_workspace *work, fl_rows rows, int64_t r
         use_member(job, work, member, record);
         fl_forward(work, rows);
         char *to = fl_element(work, given->outputs, last->outputs, member * job->count + record, 0);
-        work->features->copy_rows(last->output, last->output_stride, NULL, to, last->outputs,
-                                  rows.count, last->outputs);
+        const bool is_finite = work->features->copy_rows(
+            last->output, last->output_stride, NULL, to, last->outputs, rows.count, last->outputs);
+        if (!is_finite && job->stack->refuses_overflow) job->status = FL_TRAIN_BAD_INPUT;
     }
 }
 

@@ -80,6 +80,7 @@ typedef struct {
     int64_t members;
     void *const *parameters;
     void *const *transposed; /* only fl_backpropagate needs these */
+    bool refuses_overflow;   /* an output that is not finite counts as bad input */
 } fl_stack;
 
 /* A tape keeps the hidden layers' outputs: so many numbers for each member and record. */

@@ -111,6 +111,15 @@ def test_weights_equal_repeats(kind):
     assert_allclose(weighted.history["train"], repeated.history["train"])
 
 
+@pytest.mark.parametrize("light", [1e-100, 1e-200, 1e-320])
+def test_negligible_weights_act_as_zeros(light):
+    x, y = data("gaussian")
+    is_heavy = np.arange(len(x)) < 150
+    x[:, 2] = ~is_heavy  # a column that varies only among the light records
+    model = unfitted("gaussian").fit(x, y, epochs=100, sample_weight=np.where(is_heavy, 1, light))
+    assert model.log_likelihood(x, y)[is_heavy].mean() > -2.95  # the true model has -2.8
+
+
 @pytest.mark.parametrize("factor", [2.0**-600, 2.0**-40, 2.0**40, 2.0**600])
 def test_units_do_not_matter(factor):
     x, y = data("heteroscedastic")

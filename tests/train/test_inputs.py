@@ -172,6 +172,20 @@ BAD_CALLS = [
     (ValueError, "X is empty", lambda m: m.fit(X[:0], LABELS[:0])),
     (ValueError, "X is empty", lambda m: m.evaluate(X[:0], LABELS[:0])),
     (ValueError, "overflow", lambda m: m.predict(X * 1e300)),
+    (ValueError, r"y\[1\] is nan, a missing", lambda m: m.fit(X[:2], ["a", np.nan])),
+    (
+        ValueError,
+        r"y\[1\] is NaT, a miss",
+        lambda m: m.fit(X[:2], np.array([1, "NaT"], "m8[s]")),
+    ),
+    (ValueError, "validation X has 200", lambda m: m.fit(X, LABELS, validation=(X, LABELS[1:]))),
+    (TypeError, "epochs must be a whole", lambda m: m.fit(X, LABELS, epochs=np.arange(3))),
+    (TypeError, "learning_rate must be a real", lambda m: m.fit(X, LABELS, learning_rate="0.1")),
+    (TypeError, "progress must be True or", lambda m: m.fit(X, LABELS, progress="no")),
+    (TypeError, "heteroscedastic must be True or", lambda m: fl.Gaussian("False")),
+    (TypeError, "bootstrap must be True or", lambda m: fl.Ensemble(m, bootstrap="False")),
+    (MemoryError, "widths", lambda m: fl.MLP(fl.Categorical(), (2**62,)).fit(X, LABELS)),
+    (TypeError, "real numbers, with", lambda m: m.predict([[10**400] * 5])),
     (TypeError, "real numbers", lambda m: m.predict(X.astype(complex))),
     (TypeError, "real numbers", lambda m: m.fit(FRAME.assign(a=LABELS), LABELS)),
     (TypeError, "sparse", lambda m: m.predict(scipy.sparse.csr_array(X))),
@@ -213,6 +227,45 @@ def test_a_number_outside_the_classes_is_never_seen(label):
         model.log_likelihood(X[:2], [0, label])
 
 
+def test_outputs_that_overflow_are_not_turned_into_a_label(isa):
+    model = unfitted("categorical", hidden=()).fit(X, LABELS, epochs=50, learning_rate=1.0)
+    with pytest.raises(ValueError, match="so far from those fitted that they overflow"):
+        model.predict(3e38 * X.std(axis=0)[None])  # which is finite once scaled
+
+
+def test_options_may_be_numpy_scalars():
+    plain = unfitted("categorical", activation="tanh").fit(X, LABELS, epochs=9, optimizer="sgd")
+    model = unfitted("categorical", activation=np.str_("tanh"), seed=np.uint8(0))
+    model.fit(X, LABELS, epochs=np.int8(9), optimizer=np.str_("sgd"), progress=np.False_)
+    assert_same_model(model, plain, X, LABELS)
+
+
+def test_times_as_labels_keep_their_zone_and_match_in_other_units():
+    x = np.arange(60) % 2
+    days = np.array(["2020-01-01", "2021-01-01"], "M8[D]")[x]
+    model = fl.MLP(fl.Categorical(), hidden=()).fit(x, days, epochs=50)
+    assert_array_equal(
+        model.log_likelihood(x, days.astype("M8[ns]")), model.log_likelihood(x, days)
+    )
+    zoned = pd.Series(days).dt.tz_localize("UTC")
+    assert model.fit(x, zoned, validation=None).predict(x).tolist() == zoned.tolist()
+
+
+def test_neither_a_users_likelihood_nor_the_caller_reaches_the_others_data():
+    class InPlace(Poisson):
+        def loss_and_grad(self, output, y):
+            result = super().loss_and_grad(output, y)
+            y += 1
+            return result
+
+    x, y = data("poisson")
+    model = fl.MLP(InPlace()).fit(x, y, epochs=2)
+    model.evaluate(x, y)
+    model.history["train"].clear()
+    assert_array_equal(y, data("poisson")[1])
+    assert len(model.history["train"]) == 2
+
+
 def test_a_gaussian_target_never_broadcasts():
     model, x, y = fitted("vector")
     with pytest.raises(ValueError, match=r"shape \(n, 2\) as in fit, not \(200,\)"):
@@ -247,6 +300,14 @@ def test_a_users_likelihood_with_a_wrong_shape_or_an_exception():
         def loss_and_grad(self, output, y):
             return y, y
 
+    class Forgetful(Poisson):
+        def loss_and_grad(self, output, y):
+            return y
+
+    class Summary(Poisson):
+        def predict(self, output):
+            return output.mean()
+
     class Failing(Poisson):
         def loss_and_grad(self, output, y):
             if len(y) == 11:
@@ -255,5 +316,9 @@ def test_a_users_likelihood_with_a_wrong_shape_or_an_exception():
 
     with pytest.raises(ValueError, match=r"loss_and_grad must return shapes"):
         fl.MLP(Flat()).fit(*data("poisson"))
+    with pytest.raises(TypeError, match="must return a pair"):
+        fl.MLP(Forgetful()).fit(*data("poisson"))
+    with pytest.raises(ValueError, match="an entry for each of 200 records"):
+        fl.MLP(Summary()).fit(*data("poisson"), epochs=1).predict(X)
     with pytest.raises(KeyError, match="from inside a step"):
         fl.MLP(Failing()).fit(*data("poisson"), batch_size=11)

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.special import log_softmax
 from sklearn.base import clone
 from sklearn.datasets import load_diabetes, load_iris
 from sklearn.model_selection import GridSearchCV
@@ -36,10 +37,31 @@ def test_the_estimator_is_the_model_with_the_same_arguments():
     np.testing.assert_array_equal(sigma, model.predict_sigma(x))
 
 
-@pytest.mark.parametrize(("given", "used"), [("f8", "f8"), ("f4", "f4"), ("u1", "f4")])
+@pytest.mark.parametrize(("given", "used"), [("f8", "f8"), ("f4", "f4"), ("u1", "f4"), ("g", "f8")])
 def test_precision_follows_the_input(given, used):
     x, y = load_iris(return_X_y=True)
     assert MLPClassifier(epochs=1).fit(x.astype(given), y).predict_proba(x).dtype == used
+
+
+def test_a_tiny_probability_has_a_finite_logarithm():
+    x, y = load_iris(return_X_y=True)
+    estimator = MLPClassifier((), epochs=5).fit(x, y)
+    ((w, b),) = estimator.model_.weights
+    expected = log_softmax(1e5 * x @ w + b, axis=1)
+    assert expected.min() < -1000
+    np.testing.assert_allclose(estimator.predict_log_proba(1e5 * x), expected, atol=1e-8)
+
+
+def test_column_names_are_checked_in_validation_and_prediction():
+    x, y = load_iris(return_X_y=True, as_frame=True)
+    backwards = x[x.columns[::-1]]
+    with pytest.raises(ValueError, match="same order"):
+        MLPClassifier(epochs=1, validation=(backwards, y)).fit(x, y)
+    estimator = MLPClassifier(epochs=1, validation=(x, y)).fit(x, y)
+    with pytest.raises(ValueError, match="same order"):
+        estimator.predict(backwards)
+    with pytest.warns(UserWarning, match="does not have valid feature names"):
+        np.testing.assert_array_equal(estimator.predict(x.to_numpy()), estimator.predict(x))
 
 
 def test_grid_search_over_a_pipeline_in_two_processes():

@@ -63,6 +63,13 @@ def test_column_names_and_object_labels_survive(path):
         fl.load(path).predict(frame.rename(columns={"a": "z"}))
 
 
+@pytest.mark.parametrize("dtype", [complex, "i4,f4"])
+def test_labels_that_could_not_be_loaded_are_not_saved(path, dtype):
+    model = unfitted("categorical").fit([0, 1], np.arange(2).astype(dtype), epochs=1)
+    with pytest.raises(TypeError, match="pickle the model instead"):
+        model.save(path)
+
+
 def test_a_version_1_file_still_opens():
     ensemble = fl.load(Path(__file__).with_name("version_1.npz"))
     x = [[0.05, 1.0, 2.0, -3.0, 4.0]]

@@ -167,16 +167,20 @@ static void unscale_gradient(const fl_scaling *scaling, const void *d_inputs, in
             d_x[row * width + i] = ((const real *)d_inputs)[row * stride + i] * scaling->scale[i];
 }
 
-static void copy_rows(const void *from, int64_t from_stride, const double *factors, void *to,
+static bool copy_rows(const void *from, int64_t from_stride, const double *factors, void *to,
                       int64_t to_stride, int64_t rows, int64_t width) {
+    vbits check = {0};
     for (int64_t row = 0; row < rows; row++) {
         const real *source = (const real *)from + row * from_stride;
         const real factor = factors ? (real)factors[row] : 1;
         real *destination = (real *)to + row * to_stride;
-        EACH_VECTOR(
-            at, count, width,
-            v_store_first(destination + at, factor * v_load_first(source + at, count), count));
+        EACH_VECTOR(at, count, width, {
+            const vreal x = v_load_first(source + at, count);
+            check |= (vbits)(x - x);
+            v_store_first(destination + at, factor * x, count);
+        });
     }
+    return !v_any(v_nonzero((vreal)check));
 }
 
 /* A thread's own copy of its columns' statistics, since neighbours' would share cache lines. */

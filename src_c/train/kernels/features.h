@@ -12,8 +12,8 @@ typedef struct {
     /* Takes the gradient of those inputs to that of the records, which is dense. */
     void (*unscale_gradient)(const fl_scaling *scaling, const void *d_inputs, int64_t stride,
                              int64_t count, double *d_x);
-    /* `factors` is optional, and has one entry per row. */
-    void (*copy_rows)(const void *from, int64_t from_stride, const double *factors, void *to,
+    /* `factors` is optional, and has one entry per row. False if a number is not finite. */
+    bool (*copy_rows)(const void *from, int64_t from_stride, const double *factors, void *to,
                       int64_t to_stride, int64_t rows, int64_t width);
     /* Columns `begin` to `end`. The same in both float types: the statistics are float64. */
     void (*add_statistics)(const fl_records *records, int64_t begin, int64_t end,
