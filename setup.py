@@ -31,6 +31,8 @@ C_FLAGS = ["-std=c11", "-O3", "-ffp-contract=fast", "-fno-math-errno", "-fno-tra
 C_FLAGS += ["-fno-wrapv", "-fvisibility=hidden", "-Wall", "-Wextra"]
 # GCC leaves this scheduler off on x86. It interleaves the exps of a group of vectors.
 GCC_KERNEL_FLAGS = ["-fschedule-insns", "-fsched-pressure"]
+# Copying a fresh struct's fields as one vector stalls until their stores have retired.
+C_FLAGS += ["-fno-tree-slp-vectorize"]
 DEBUG_FLAGS = [] if "-g" in os.environ.get("CFLAGS", "").split() else ["-g0"]
 
 C_SOURCES = sorted(Path("src_c").rglob("*.c"))

@@ -4,6 +4,7 @@
 #include "kernels/transpose.h"
 
 #define SHORT_RUN 8 /* scalar loops below this length spend more on starting than on moving */
+#define SMALLEST_PAGE 4096 /* a shorter gap between two elements is in mapped memory */
 #define CONVERTED_ELEMENTS 2048
 
 typedef enum { LOAD, STORE } direction;
@@ -95,12 +96,26 @@ FL_INLINE void fill(real *tile, real value, int64_t length) {
 #define EACH_RUN(statement)                                                                        \
     for (int64_t i = 0; i < runs.size; i++, array += runs.stride, tile += runs.step) statement
 
+/* Whether each of these short runs can be loaded as one whole vector. That reads on into the gap
+ * before the next run, and writes on into the part of the tile that comes next. */
+static inline bool can_overrun(fl_box_axis run, fl_box_axis runs, fl_dtype dtype) {
+    if (run.size >= LANES || run.step != 1 || runs.step != run.size) return false;
+    return run.stride == 0 ||
+           (run.stride == fl_itemsize(dtype) && access_for(dtype, run.stride) != NO_VECTOR_ACCESS &&
+            runs.stride >= run.size * run.stride && runs.stride <= SMALLEST_PAGE);
+}
+
 FL_INLINE void move_runs(char *array, real *tile, fl_box_axis run, fl_box_axis runs, fl_dtype dtype,
                          direction way) {
     const int64_t itemsize = fl_itemsize(dtype);
     const vector_access packed = access_for(dtype, itemsize);
     const bool is_contiguous = run.step == 1 && run.stride == itemsize;
     const bool fills_a_vector = run.size >= LANES && packed != NO_VECTOR_ACCESS;
+    if (way == LOAD && can_overrun(run, runs, dtype)) {
+        for (; runs.size * run.size >= LANES; runs.size--, array += runs.stride, tile += runs.step)
+            v_store(tile, run.stride ? v_load_whole(packed, array, 0)
+                                     : v_splat(read_element(array, dtype)));
+    }
     if (is_contiguous && (packed == PACKED || fills_a_vector))
         EACH_RUN(move_vectors(packed, array, tile, run.size, way));
     else if (is_contiguous)
@@ -139,9 +154,10 @@ FL_INLINE void move_runs_of_any_type(char *array, real *tile, fl_box_axis run, f
 }
 
 /* The axis for the inner loop: the tile's own, unless that makes short scalar runs. */
-static int choose_run_axis(const fl_box *box) {
+static int choose_run_axis(const fl_box *box, direction way) {
     bool is_half = box->dtype == FL_FLOAT16 || box->dtype == FL_BFLOAT16;
     if (box->rank <= 1 || box->axis[0].size >= (is_half ? LANES : SHORT_RUN)) return 0;
+    if (way == LOAD && can_overrun(box->axis[0], box->axis[1], box->dtype)) return 0;
     int64_t stride = box->axis[0].stride;
     bool one_vector = stride == 0 || (box->dtype == REAL_DTYPE && stride == sizeof(real));
     if (one_vector && box->axis[0].size > 2) return 0;
@@ -153,7 +169,7 @@ static int choose_run_axis(const fl_box *box) {
 
 FL_INLINE void move_box(const fl_box *box, real *tile, direction way) {
     const fl_box_axis single = {1, 0, 0};
-    int run_axis = choose_run_axis(box), runs_axis = run_axis == 0;
+    int run_axis = choose_run_axis(box, way), runs_axis = run_axis == 0;
     fl_box_axis run = box->rank > 0 ? box->axis[run_axis] : single;
     fl_box_axis runs = box->rank > 1 ? box->axis[runs_axis] : single;
     int64_t position[FL_MAX_RANK];

@@ -13,6 +13,12 @@ FL_INLINE vbits regrouping(int columns, int rows, direction way) {
     return ((LANE_NUMBERS - row * columns) * rows + row) % LANES;
 }
 
+/* Whether a vector may run on from one row into the next. A small gap can be read, but not written.
+ */
+FL_INLINE bool is_dense(matrix m, direction way) {
+    return m.pitch == m.columns || (way == TO_COLUMNS && m.pitch > m.columns && m.pitch <= LANES);
+}
+
 /* Returns *p and advances it. The empty asm stops GCC from keeping each of an unrolled loop's
  * addresses in a variable of its own, on the stack. */
 FL_INLINE real *take(real **p, int64_t step) {
@@ -37,7 +43,8 @@ FL_INLINE void move_square(matrix m, column_vectors c, int size, vbits regroup, 
     }
     FL_UNROLL
     for (int j = 0; j < size; j++) {
-        int count = exact ? (int)fl_min(m.rows - j * rows, rows) * width : LANES;
+        int present = (int)fl_min(m.rows - j * rows, rows);
+        int count = !exact ? LANES : present > 0 ? (present - 1) * (int)m.pitch + width : 0;
         real *at = take(&m.data, rows * m.pitch);
         if (way == TO_COLUMNS) {
             v[j] = count > 0 ? v_load_first(at, count) : V_ZERO;
@@ -55,11 +62,11 @@ FL_INLINE void move_square(matrix m, column_vectors c, int size, vbits regroup, 
 }
 
 FL_INLINE void move_squares(const matrix m, const column_vectors c, int size, direction way) {
-    vbits regroup = size < LANES ? regrouping((int)m.columns, LANES / size, way) : LANE_NUMBERS;
+    vbits regroup = size < LANES ? regrouping((int)m.pitch, LANES / size, way) : LANE_NUMBERS;
     column_vectors down = c;
     for (int64_t first = 0; first < m.rows; first += LANES, down.data += c.vector_step) {
         int64_t left = m.rows - first;
-        bool has_slack = m.pitch == m.columns && (left - LANES) * m.columns >= LANES;
+        bool has_slack = is_dense(m, way) && (left - LANES - 1) * m.pitch + m.columns >= LANES;
         /* Last columns first: what a store runs on into is then always written again. */
         for (int64_t k = size < LANES ? 0 : (m.columns - 1) & -LANES; k >= 0; k -= LANES) {
             matrix square = {m.data + first * m.pitch + k, m.pitch, fl_min(left, LANES),
@@ -75,7 +82,7 @@ FL_INLINE void move_squares(const matrix m, const column_vectors c, int size, di
 }
 
 FL_INLINE void move_matrix(const matrix *m, const column_vectors *c, direction way) {
-    int64_t width = m->pitch == m->columns ? m->columns : LANES;
+    int64_t width = is_dense(*m, way) ? m->pitch : LANES;
     if (LANES > 2 && width <= 2)
         move_squares(*m, *c, 2, way);
     else if (LANES > 4 && width <= 4)

@@ -46,6 +46,25 @@ FL_INLINE vreal v_permute(vreal v, vbits lanes) {
     return (vreal)_mm256_permutevar8x32_ps((__m256)v, (__m256i)words);
 }
 
+#define HAS_FMA 1
+FL_INLINE vreal v_fused(vreal a, vreal b, vreal c) { return INTRINSIC(fmadd)(a, b, c); }
+
+#define LOOK_UP_BITS 3
+FL_INLINE vreal v_look_up(const real *table, real factor, vbits index) {
+#if FL_REAL_BITS == 32
+    return v_permute(v_load(table) * factor, index);
+#else
+    /* The entries' low words fill one register, and their high words another. */
+    typedef int32_t vwords __attribute__((vector_size(32)));
+    vwords a = (vwords)(v_load(table) * factor), b = (vwords)(v_load(table + LANES) * factor);
+    vwords low = {a[0], a[2], a[4], a[6], b[0], b[2], b[4], b[6]};
+    vwords high = {a[1], a[3], a[5], a[7], b[1], b[3], b[5], b[7]};
+    __m256i twice = _mm256_shuffle_epi32((__m256i)index, 0xa0);
+    return (vreal)_mm256_blend_epi32(_mm256_permutevar8x32_epi32((__m256i)low, twice),
+                                     _mm256_permutevar8x32_epi32((__m256i)high, twice), 0xaa);
+#endif
+}
+
 #if FL_REAL_BITS == 32
 FL_INLINE vdouble v_widen(vreal v, int half) {
     return _mm256_cvtps_pd(half ? _mm256_extractf128_ps(v, 1) : _mm256_castps256_ps128(v));

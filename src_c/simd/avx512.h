@@ -43,23 +43,27 @@ FL_INLINE void v_store_alternate(real *p, vreal v) {
 
 FL_INLINE void v_store_streaming(real *p, vreal v) { INTRINSIC(stream)(p, v); }
 
-FL_INLINE vreal v_ldexp_where(vmask mask, vreal x, vreal n, vreal biased_n) {
-    (void)biased_n;
-    return INTRINSIC(maskz_scalef)(mask, x, n);
+#define LDEXP_READS_N 1
+FL_INLINE vreal v_ldexp(vreal x, vreal n, vbits exponent) {
+    (void)exponent;
+    return INTRINSIC(scalef)(x, n);
 }
+
+#define HAS_FMA 1
+FL_INLINE vreal v_fused(vreal a, vreal b, vreal c) { return INTRINSIC(fmadd)(a, b, c); }
 
 FL_INLINE vreal v_permute(vreal v, vbits lanes) {
     return INTRINSIC(permutexvar)((__m512i)lanes, v);
 }
 
-#if FL_REAL_BITS == 64
-/* The table's entry for each lane's low four bits. With it, exp.h relies on v_ldexp_where rounding
- * n down. float32's polynomial is too short to gain. */
-#define FL_HAS_EXP_TABLE
-FL_INLINE vreal v_look_up_16(const real *table, vbits index) {
-    return _mm512_permutex2var_pd(v_load(table), (__m512i)index, v_load(table + LANES));
+#define LOOK_UP_BITS 4
+FL_INLINE vreal v_look_up(const real *table, real factor, vbits index) {
+    return BY_PRECISION(v_permute(v_load(table) * factor, index),
+                        _mm512_permutex2var_pd(v_load(table) * factor, (__m512i)index,
+                                               v_load(table + LANES) * factor));
 }
-#else
+
+#if FL_REAL_BITS == 32
 FL_INLINE vdouble v_widen(vreal v, int half) {
     return _mm512_cvtps_pd(half ? _mm512_extractf32x8_ps(v, 1) : _mm512_castps512_ps256(v));
 }

@@ -30,7 +30,12 @@ def show(function: Callable, interval: list[mpmath.mpf], terms: int, dtype: type
 if __name__ == "__main__":
     show(exp_remainder, [-EXP_RANGE, EXP_RANGE], 5, np.float32)
     show(exp_remainder, [-EXP_RANGE, EXP_RANGE], 10, np.float64)
+    show(exp_remainder, [-EXP_RANGE / 8, EXP_RANGE / 8], 6, np.float64)
     show(exp_remainder, [-EXP_RANGE / 16, EXP_RANGE / 16], 5, np.float64)
+    for entries in (8, 16):
+        # The error counts r^2 times, so the best two nodes are 1.29 times as far out as usual.
+        reach = 1.29 * EXP_RANGE / entries
+        show(exp_remainder, [-reach, reach], 2, np.float32)
     print("2^(i / 16):", ", ".join(str(float(2 ** (mpmath.mpf(i) / 16))) for i in range(16)))
     show(log_remainder, [0, LOG_RANGE], 3, np.float32)
     show(log_remainder, [0, LOG_RANGE], 7, np.float64)

@@ -4,6 +4,8 @@
 #include "half.h"
 #include "lane_by_lane.h"
 
+#define HAS_FMA 0
+
 FL_INLINE bool v_any(vmask mask) {
     real_bits any = 0;
     for (int i = 0; i < LANES; i++) any |= mask[i];

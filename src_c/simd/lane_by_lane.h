@@ -4,6 +4,8 @@
 
 #include "lane_masks.h"
 
+#define LOOK_UP_BITS 0
+
 FL_INLINE vreal v_select(vmask mask, vreal a, vreal b) {
     return (vreal)((mask & (vbits)a) | (~mask & (vbits)b));
 }

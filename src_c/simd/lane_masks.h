@@ -22,9 +22,10 @@ FL_INLINE void v_store_alternate(real *p, vreal v) {
     for (int i = 0; i < LANES; i++) p[2 * i] = v[i];
 }
 
-FL_INLINE vreal v_ldexp_where(vmask mask, vreal x, vreal n, vreal biased_n) {
+#define LDEXP_READS_N 0
+FL_INLINE vreal v_ldexp(vreal x, vreal n, vbits exponent) {
     (void)n;
-    return v_keep(mask, x * (vreal)((vbits)biased_n << MANTISSA_BITS));
+    return x * (vreal)(exponent << MANTISSA_BITS);
 }
 
 #endif

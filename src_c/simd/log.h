@@ -43,11 +43,12 @@ FL_INLINE vreal v_log(vreal x) {
     return v_select(v_less(x, v_splat(INFINITY)), result, x);
 }
 
-/* log(1 + x) for finite x >= 0. At most 1.6 ULP; NaN stays NaN. */
-FL_INLINE vreal v_log1p(vreal x) {
+/* log(1 + x) for finite x >= 0, given 1 / (1 + x) roughly. At most 1.6 ULP; NaN stays NaN. */
+FL_INLINE vreal v_log1p_given(vreal x, vreal inverse) {
     vreal sum = 1 + x, lost = x - (sum - 1);
-    /* Callers that need 1 / (1 + x) too share this division. */
-    return v_log_normal(sum, V_ZERO, lost * (1 / sum));
+    return v_log_normal(sum, V_ZERO, lost * inverse);
 }
+
+FL_INLINE vreal v_log1p(vreal x) { return v_log1p_given(x, 1 / (1 + x)); }
 
 #endif

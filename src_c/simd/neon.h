@@ -12,6 +12,9 @@ FL_INLINE vreal v_max(vreal a, vreal b) { return INTRINSIC(vmax)(a, b); }
 FL_INLINE vreal v_min(vreal a, vreal b) { return INTRINSIC(vmin)(a, b); }
 FL_INLINE vreal v_sqrt(vreal a) { return INTRINSIC(vsqrt)(a); }
 
+#define HAS_FMA 1
+FL_INLINE vreal v_fused(vreal a, vreal b, vreal c) { return INTRINSIC(vfma)(c, a, b); }
+
 #if FL_REAL_BITS == 32
 FL_INLINE vdouble v_widen(vreal v, int half) {
     return half ? vcvt_high_f64_f32(v) : vcvt_f64_f32(vget_low_f32(v));

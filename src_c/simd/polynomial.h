@@ -4,6 +4,7 @@
 
 #include "simd.h"
 
+#define LN2 ((real)0.6931471805599453)
 /* ln 2 in two parts; the first times any exponent is exact, even without FMA. */
 #define LN2_HIGH BY_PRECISION(0x1.62e4p-1f, 0x1.62e42fee00000p-1)
 #define LN2_LOW BY_PRECISION(0x1.7f7d1cp-20f, 0x1.a39ef35793c76p-33)

@@ -42,32 +42,12 @@ FL_INLINE void v_transpose(vreal *v, int size) {
     }
 }
 
-typedef enum { FOLD_SUM, FOLD_MAX } fold_operation;
-
-/* Lane i of the result is the sum or maximum of v[i]'s lanes, for LANES vectors. Clobbers them. */
-FL_INLINE vreal v_fold_each(vreal *v, fold_operation operation) {
-    FL_UNROLL
-    for (int level = 1; level <= 4; level++) {
-        int width = LANES >> level;
-        FL_UNROLL
-        for (int i = 0; i < width; i++) {
-            v_exchange(&v[i], &v[i + width], width);
-            v[i] = operation == FOLD_SUM ? v[i] + v[i + width] : v_max(v[i], v[i + width]);
-        }
-    }
-    return v[0];
-}
-
-/* The sum or maximum of v's lanes, in every lane. */
-FL_INLINE vreal v_fold(vreal v, fold_operation operation) {
-    FL_UNROLL
-    for (int level = 1; level <= 4; level++) {
-        if (LANES >> level == 0) break;
-        vreal other = v;
-        v_exchange(&v, &other, LANES >> level);
-        v = operation == FOLD_SUM ? v + other : v_max(v, other);
-    }
-    return v;
-}
+/* A fold of LANES vectors, after which lane i of the first stands for all the lanes of vector i.
+ * Each step is v_exchange(&v[i], &v[other], width), and then v[other] is merged into v[i]. */
+#define EACH_FOLD_STEP(i, other, width)                                                            \
+    FL_UNROLL                                                                                      \
+    for (int level_ = 0; level_ < 4; level_++) FL_UNROLL                                           \
+    for (int width = 1 << level_, i = 0, other = width; other < LANES;                             \
+         i += 2 * width, other += 2 * width)
 
 #endif

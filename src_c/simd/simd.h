@@ -11,8 +11,11 @@
  *   v_load_partial(p, n), v_store_partial(p, v, n)    n < LANES; other lanes load as 0
  *   v_store_alternate(p, v)     to p[0], p[2], ...
  *   v_store_streaming(p, v)     aligned, past the cache; follow with end_streaming
- *   v_ldexp_where(mask, x, n, biased_n)    x 2^n, or 0 outside the mask; n is whole, and the low
- *                                          bits of biased_n hold n + EXPONENT_BIAS
+ *   v_ldexp(x, n, exponent)     x 2^floor(n); the low bits of `exponent` hold floor(n) +
+ *                               EXPONENT_BIAS, and LDEXP_READS_N says which of the two is used
+ *   HAS_FMA                     if 1, v_fused(a, b, c) is a b + c, rounded once
+ *   LOOK_UP_BITS                if not 0, v_look_up(table, factor, index) is `factor` times the
+ *                               table's entry for that many low bits of each lane
  *   v_permute(v, lanes)
  * and for float32 only:
  *   v_widen(v, half)            the lower or upper half, as float64
@@ -73,7 +76,6 @@ FL_INLINE vreal v_fill_rest(vreal v, int count, vreal fill) {
 /* A long chain of dependent steps, such as exp, is a quarter quicker when the compiler can
  * interleave it for several vectors. For that, all their loads must come before any of their
  * stores. */
-#define GROUP (FL_VECTOR_REGISTERS / 4)
 #define EACH_IN_GROUP(i, vectors)                                                                  \
     FL_UNROLL                                                                                      \
     for (int i = 0; i < (vectors); i++)

@@ -41,6 +41,7 @@ typedef double vdouble __attribute__((vector_size(FL_VECTOR_BYTES)));
 #else
 #define FL_UNROLL _Pragma("GCC unroll 32")
 #endif
+#define FL_UNROLL_BY_4 _Pragma("GCC unroll 4")
 
 /* Subtracting +0 keeps the sign of -0, so compilers drop it. */
 FL_INLINE vreal v_splat(real x) { return x - (vreal){0}; }

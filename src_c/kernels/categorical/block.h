@@ -10,48 +10,78 @@
 #include "kernels/categorical/plan.h"
 #include "kernels/transfer.h"
 #include "kernels/transpose.h"
-#include "simd/shuffle.h"
+
+/* The padding keeps arrays from sharing cache sets. */
+typedef real record_values[MAX_RECORDS + IN_REALS(64)];
+typedef real block_buffer[BUFFER_ELEMENTS + IN_REALS(1344)];
+
+typedef struct {
+    FL_ALIGNED block_buffer values, rows, staging;
+    record_values label_lanes;
+} block_buffers;
 
 typedef struct {
     real *data;
     int64_t pitch;
 } strips;
 
-/* The padding keeps the buffers from sharing cache sets. */
-typedef real block_buffer[BUFFER_ELEMENTS + IN_REALS(1344)];
+#define STRIP(strips, s) ((strips).data + (s) * (strips).pitch)
 
+/* The records of a tile. */
 typedef struct {
-    FL_ALIGNED block_buffer values, rows, staging;
-} block_buffers;
+    fl_tile tile;
+    int count;
+    const real *weight;   /* 0 for a skipped record; NULL if every weight is 1 */
+    const int64_t *label; /* 0 for a skipped record; NULL if there are none */
+} record_set;
 
+/* Passes take a copy, so that the compiler knows that no store changes it. */
 typedef struct {
     const categorical_plan *plan;
-    const fl_tile *record_tile;
-    fl_tile class_tile;
+    const fl_tile *record_tile, *class_tile;
     block_buffers *buffers;
-    bool across;
+    bool across, logits_by_record;
     int records, strip_count;
-    int64_t classes, strip_length;
-    const real *class_weight;  /* from the block's first class on, or NULL */
-    const real *record_weight; /* if not NULL, the sums pass over strips where this is 0 */
+    int64_t first_class, classes, strip_length;
+    const real *class_weight; /* from the block's first class on, or NULL */
+    const real *record_weight;
+    const int64_t *label;
+    const real *label_lanes; /* label_in_block, if lanes run across records */
+    matrix logit_matrix;
     strips logits, rows;
 } block;
 
-static inline void locate_block(block *b, const categorical_plan *plan, const fl_tile *record_tile,
-                                const real *record_weight, int64_t segment,
-                                block_buffers *buffers) {
+/* Counted from the block's first class; at least `classes` if it is in another block. */
+FL_INLINE uint64_t label_in_block(const block *b, int64_t record) {
+    return (uint64_t)(b->label[record] - b->first_class);
+}
+
+/* For short scalar work, whose loop would otherwise cost as much as its body. */
+#define EACH_RECORD(r, b) FL_UNROLL_BY_4 for (int64_t r = 0; r < (b)->records; r++)
+
+/* Fills in `class_tile`, which must outlive the block. */
+static inline void locate_block(block *b, const categorical_plan *plan, const record_set *set,
+                                int64_t segment, fl_tile *class_tile, block_buffers *buffers) {
+    fl_grid_locate(&plan->classes, segment, class_tile);
     b->plan = plan;
-    b->record_tile = record_tile;
+    b->record_tile = &set->tile;
+    b->class_tile = class_tile;
     b->buffers = buffers;
-    fl_grid_locate(&plan->classes, segment, &b->class_tile);
     b->across = plan->across;
-    b->records = (int)record_tile->elements;
-    b->classes = b->class_tile.elements;
+    b->logits_by_record = !plan->across || plan->by_record[LOGITS];
+    b->records = set->count;
     b->strip_count = b->across ? (b->records + LANES - 1) / LANES : b->records;
-    b->strip_length = b->across ? b->classes * LANES : b->classes;
-    b->record_weight = plan->loss && !b->across ? record_weight : NULL;
+    b->first_class = class_tile->start;
+    b->classes = class_tile->elements;
+    b->strip_length = b->classes * (b->across ? LANES : 1);
     const real *class_weight = plan->loss ? plan->loss->class_weight : NULL;
-    b->class_weight = class_weight ? class_weight + b->class_tile.start : NULL;
+    b->class_weight = class_weight ? class_weight + b->first_class : NULL;
+    b->record_weight = set->weight;
+    b->label = set->label;
+    b->label_lanes = buffers->label_lanes;
+    /* One too large to be exact is still not one of the block's classes. */
+    for (int r = 0; b->across && b->label && r < b->records; r++)
+        buffers->label_lanes[r] = (real)(int32_t)label_in_block(b, r);
 }
 
 /* An operand's part of the block, as a matrix of reals whose rows are records if `by_record`, and
@@ -67,7 +97,7 @@ static inline void find_matrix(const block *b, int operand, real *buffer, block_
     fl_box *box = &found->box;
     found->by_record = !b->across || plan->by_record[operand];
     const fl_grid *grids[] = {&plan->records, &plan->classes};
-    const fl_tile *tiles[] = {b->record_tile, &b->class_tile};
+    const fl_tile *tiles[] = {b->record_tile, b->class_tile};
     const int inner = found->by_record, outer = !inner;
     fl_box_init(box, plan->operand, grids[inner], tiles[inner], operand);
     bool rows_are_packed = fl_box_is_packed(box, REAL_DTYPE);
@@ -82,9 +112,8 @@ static inline void find_matrix(const block *b, int operand, real *buffer, block_
 }
 
 /* Between a matrix and strips whose lanes run across records. */
-FL_INLINE void interleave(const block *b, const block_matrix *found, real *data, bool to_strips) {
-    const matrix m = found->matrix;
-    if (found->by_record) {
+FL_INLINE void interleave(const block *b, matrix m, bool by_record, real *data, bool to_strips) {
+    if (by_record) {
         column_vectors classes = {data, LANES, b->strip_length, true};
         if (to_strips)
             rows_to_columns(&m, &classes);
@@ -103,41 +132,44 @@ FL_INLINE void interleave(const block *b, const block_matrix *found, real *data,
     }
 }
 
-static inline strips load_strips(const block *b, int operand) {
-    real *own = operand == ROWS ? b->buffers->rows : b->buffers->values;
-    /* With lanes along classes, the logits leave `values` to their exps. */
-    block_matrix found;
-    find_matrix(b, operand, b->across || operand == LOGITS ? b->buffers->staging : own, &found);
-    if (!found.is_direct) load_box(&found.box, found.matrix.data);
-    if (!b->across) return (strips){found.matrix.data, found.matrix.pitch};
-    interleave(b, &found, own, true);
-    return (strips){own, b->strip_length};
+static inline real *strip_buffer(const block *b, int operand) {
+    return operand == ROWS ? b->buffers->rows : b->buffers->values;
 }
 
-/* With lanes across records, this is where the logits are. */
-static inline strips buffered_strips(const block *b) {
-    return (strips){b->buffers->values, round_up_to_lanes(b->strip_length)};
+static inline matrix load_matrix(const block *b, int operand) {
+    block_matrix found;
+    find_matrix(b, operand, b->across ? b->buffers->staging : strip_buffer(b, operand), &found);
+    if (!found.is_direct) load_box(&found.box, found.matrix.data);
+    return found.matrix;
+}
+
+static inline strips as_strips(const block *b, int operand, matrix loaded) {
+    if (!b->across) return (strips){loaded.data, loaded.pitch};
+    interleave(b, loaded, b->plan->by_record[operand], strip_buffer(b, operand), true);
+    return (strips){strip_buffer(b, operand), b->strip_length};
 }
 
 typedef struct {
-    strips strips; /* what the passes write */
+    strips strips; /* what the last pass writes; it may be what that pass reads */
     block_matrix home;
 } block_output;
 
 static inline void open_output(const block *b, block_output *out) {
-    find_matrix(b, OUT, b->plan->buffers_exps ? b->buffers->staging : b->buffers->values,
-                &out->home);
-    out->strips =
-        b->across ? buffered_strips(b) : (strips){out->home.matrix.data, out->home.matrix.pitch};
+    find_matrix(b, OUT, b->across ? b->buffers->staging : b->buffers->values, &out->home);
+    out->strips = b->across ? (strips){b->buffers->values, b->strip_length}
+                            : (strips){out->home.matrix.data, out->home.matrix.pitch};
 }
 
 static inline void close_output(const block *b, const block_output *out) {
-    if (b->across) interleave(b, &out->home, out->strips.data, false);
-    if (!out->home.is_direct) store_box(&out->home.box, out->home.matrix.data);
+    const block_matrix *home = &out->home;
+    if (b->across) interleave(b, home->matrix, home->by_record, out->strips.data, false);
+    if (!home->is_direct) store_box(&home->box, home->matrix.data);
 }
 
+/* ---- For the passes ---- */
+
 /* One value per record, spread over the lanes of a strip. */
-FL_INLINE vreal spread(const block *b, const real *values, int strip) {
+FL_INLINE vreal spread(const block *b, const real *values, int64_t strip) {
     return b->across ? v_load(values + strip * LANES) : v_splat(values[strip]);
 }
 
@@ -147,63 +179,48 @@ FL_INLINE vreal class_weights_at(const block *b, int64_t at, int count) {
                      : v_load_first(b->class_weight + at, count);
 }
 
-/* Room for one vector per strip. */
-typedef real strip_vectors[MAX_RECORDS_ALONG * LANES];
-
-/* Where a pass puts each strip's vector, for `collect` to make one value per record of them. */
-FL_INLINE real *collecting_point(const block *b, real *values, real *spare) {
-    return b->across ? values : spare;
+FL_INLINE bool is_skipped(const block *b, int64_t strip) {
+    return !b->across && b->record_weight && b->record_weight[strip] == 0;
 }
 
-FL_INLINE void fold_strips(const real *vectors, int records, real *values, fold_operation how) {
-    for (int first = 0; first < records; first += LANES, vectors += LANES * LANES) {
-        int last = records - first - 1;
-        if (last == 0) {
-            v_store(values + first, v_fold(v_load(vectors), how));
-            break;
-        }
-        vreal v[LANES];
-        FL_UNROLL
-        for (int i = 0; i < LANES; i++) v[i] = v_load(vectors + (i < last ? i : last) * LANES);
-        v_store(values + first, v_fold_each(v, how));
+/* Which of the LANES records from `first` on exist and are not skipped. */
+FL_INLINE vmask counted_records(const block *b, int first) {
+    vmask exist = v_first_lanes((int)fl_min(b->records - first, LANES));
+    return b->record_weight ? exist & v_nonzero(v_load(b->record_weight + first)) : exist;
+}
+
+FL_INLINE void fill_records(real *values, int count, real value) {
+    for (int r = 0; r < count; r += LANES) v_store(values + r, v_splat(value));
+}
+
+#define WITH_CONSTANT(type, name, value, ...)                                                      \
+    {                                                                                              \
+        const type name = value;                                                                   \
+        __VA_ARGS__;                                                                               \
     }
-}
 
-FL_NOINLINE void sum_strips(const real *vectors, int records, real *values) {
-    fold_strips(vectors, records, values, FOLD_SUM);
-}
+/* Runs the statement with `name` equal to `flag`, but known to the compiler. */
+#define WITH_CONSTANT_FLAG(name, flag, ...)                                                        \
+    do {                                                                                           \
+        if (flag)                                                                                  \
+            WITH_CONSTANT(bool, name, true, __VA_ARGS__)                                           \
+        else                                                                                       \
+            WITH_CONSTANT(bool, name, false, __VA_ARGS__)                                          \
+    } while (0)
 
-FL_INLINE void collect(const block *b, real *values, const real *spare, fold_operation how) {
-    if (b->across) return;
-    if (how == FOLD_SUM)
-        sum_strips(spare, b->records, values);
-    else
-        fold_strips(spare, b->records, values, how);
-}
-
-/* Walks an operand's next block while a pass walks this one, so that memory is busy meanwhile. */
-typedef struct {
-    uintptr_t block, vector; /* not pointers: they may leave the array */
-    int64_t strip_step, vector_step;
-} prefetcher;
-
-FL_INLINE prefetcher start_prefetch(const block *b, int operand) {
-    const categorical_plan *plan = b->plan;
-    if (!plan->prefetches || !plan->operand[operand].data)
-        return (prefetcher){.block = (uintptr_t)b};
-    prefetch_steps steps = plan->prefetch[operand];
-    int64_t offset = b->record_tile->offset[operand] + b->class_tile.offset[operand] + steps.block;
-    return (prefetcher){(uintptr_t)plan->operand[operand].data + (uintptr_t)offset, 0, steps.strip,
-                        steps.vector};
-}
-
-FL_INLINE void prefetch_strip(prefetcher *p, int strip) {
-    p->vector = p->block + (uintptr_t)(strip * p->strip_step);
-}
-
-FL_INLINE void prefetch_next_vector(prefetcher *p) {
-    __builtin_prefetch((const void *)p->vector, 0, 3);
-    p->vector += (uintptr_t)p->vector_step;
-}
+/* Runs the statement with `name` the number of a strip's vectors before its last. The compiler
+ * knows that number where a loop would cost more than its body. */
+#define MOST_UNROLLED 2
+#define WITH_LEADING_VECTORS(name, length, ...)                                                    \
+    do {                                                                                           \
+        if ((length) > (MOST_UNROLLED + 1) * LANES)                                                \
+            WITH_CONSTANT(int64_t, name, ((length) - 1) / LANES, __VA_ARGS__)                      \
+        else if ((length) > 2 * LANES)                                                             \
+            WITH_CONSTANT(int64_t, name, 2, __VA_ARGS__)                                           \
+        else if ((length) > LANES)                                                                 \
+            WITH_CONSTANT(int64_t, name, 1, __VA_ARGS__)                                           \
+        else                                                                                       \
+            WITH_CONSTANT(int64_t, name, 0, __VA_ARGS__)                                           \
+    } while (0)
 
 #endif

@@ -11,19 +11,24 @@
 #include "runtime/grid.h"
 #include "simd/simd.h"
 
+#define TUNE(name, value)                                                                          \
+    ({                                                                                             \
+        static int64_t v_ = -1;                                                                    \
+        if (v_ < 0) v_ = getenv(#name) ? atol(getenv(#name)) : (value);                            \
+        v_;                                                                                        \
+    })
 #define IN_REALS(bytes) ((int64_t)((bytes) / sizeof(real)))
-#define MAX_RECORDS 256      /* in a tile */
-#define MAX_RECORDS_ALONG 64 /* in a tile whose lanes run along classes */
+#define MAX_RECORDS IN_REALS(2 << 10) /* in a tile */
+#define RECORD_RUN 64 /* records in a tile whose lanes run along classes that lie apart */
 #define BUFFER_ELEMENTS IN_REALS(256 << 10)
-#define L1_BLOCK IN_REALS(16 << 10) /* it and a buffer of its exps stay in the L1 cache */
-/* Rows this long keep their exps in the output, and need no buffer. */
-#define LONG_ROW IN_REALS(2 << 10)
-#define SEGMENT_ALONG IN_REALS(128 << 10)
+#define L1_BLOCK IN_REALS(TUNE(L1, 24 << 10)) /* its exps stay in the L1 cache */
+#define SEGMENT_ALONG IN_REALS(TUNE(SEG, 128 << 10))
 #define LONGEST_BUFFERED_ROW IN_REALS(1280 << 10)
-#define COLUMN_RUN IN_REALS(512) /* the shortest piece of a column that memory delivers well */
+#define COLUMN_RUN                                                                                 \
+    IN_REALS(TUNE(CR, 512)) /* the shortest piece of a column that memory delivers well */
 /* Smaller logits are likely in cache, where a prefetch only takes lines from the next thread. */
-#define PREFETCHED_ELEMENTS IN_REALS(3 << 19)
-#define FEW_CLASSES BY_PRECISION(40, 24)
+#define PREFETCHED_ELEMENTS IN_REALS(TUNE(PF, 6 << 20))
+#define FEW_RECORDS BY_PRECISION(40, 24)
 
 enum {
     /* one value per record and class */
@@ -38,7 +43,18 @@ enum {
     OPERAND_COUNT,
 };
 
-typedef enum { LOSS, TOTAL_WEIGHT, SOFTMAX, LOG_SOFTMAX, LOGSUMEXP } categorical_goal;
+typedef enum {
+    LABEL_LOSS,
+    SMOOTHED_LOSS, /* of labels */
+    ROWS_LOSS,
+    TOTAL_WEIGHT,
+    SOFTMAX,
+    LOG_SOFTMAX,
+    LOGSUMEXP,
+} categorical_goal;
+
+/* Which exp is kept apart from the sum of the others. Only the last needs the maximum first. */
+typedef enum { NO_PIVOT, LABEL_PIVOT, LARGEST_PIVOT } pivot_kind;
 
 /* In bytes: from a block to the next, from a strip to the next, and from a vector to the next. */
 typedef struct {
@@ -47,6 +63,7 @@ typedef struct {
 
 typedef struct {
     categorical_goal goal;
+    pivot_kind pivot;
     fl_array operand[OPERAND_COUNT];
     const fl_cross_entropy_problem *loss; /* NULL for the normalizers */
     double mean_class_weight;
@@ -56,7 +73,6 @@ typedef struct {
 
     bool across;
     bool by_record[MATRIX_OPERANDS]; /* a record's classes are closer than a class's records */
-    bool buffers_exps; /* apart from the output's strips, in a block of whole records */
     enum { TAKEN_AGAIN, KEPT_IN_OUT, KEPT_IN_SCRATCH } segment_exps; /* for its second visit */
     bool prefetches;
     prefetch_steps prefetch[MATRIX_OPERANDS];
@@ -75,28 +91,38 @@ static inline bool lies_by_record(const categorical_plan *plan, int operand) {
 }
 
 static inline bool lanes_run_across(const categorical_plan *plan) {
-    if (plan->records.elements <= LANES / 4) return false;
-    if (plan->classes.elements <= FEW_CLASSES) return true;
-    return !plan->by_record[LOGITS] && plan->records.axis[0].size > FEW_CLASSES;
+    /* Labels in lanes pass through int32. */
+    if (plan->records.elements <= LANES / 4 || plan->classes.elements > INT32_MAX) return false;
+    const int64_t run = plan->by_record[LOGITS] ? 0 : plan->records.axis[0].size;
+    /* Along classes each sum costs a fold, and a maximum brings at least two more. */
+    bool along_is_dear = plan->pivot == LARGEST_PIVOT || run >= LANES / 2;
+    return run > FEW_RECORDS ||
+           plan->classes.elements <= (along_is_dear ? LANES * 5 / 2 : LANES * 3 / 4);
 }
 
 static inline void cut_into_blocks(categorical_plan *plan) {
     fl_grid *records = &plan->records, *classes = &plan->classes;
     int64_t fewest_records = plan->across ? LANES : 1;
-    if (!plan->by_record[LOGITS])
-        fewest_records =
-            plan->across ? COLUMN_RUN : fl_min(records->axis[0].size, MAX_RECORDS_ALONG);
-    int64_t most_records = plan->across ? MAX_RECORDS : MAX_RECORDS_ALONG;
-    plan->buffers_exps = plan->across || (needs_exps(plan) && classes->elements < LONG_ROW);
-    int64_t l1_block = plan->buffers_exps ? L1_BLOCK : 2 * L1_BLOCK;
-    if (!plan->operand[LOGITS].data)
-        most_records = MAX_RECORDS;
-    else if (fl_min(most_records, records->elements) * classes->elements > l1_block)
-        most_records = fl_max(l1_block / classes->elements, fewest_records);
+    if (!plan->by_record[LOGITS] && !plan->across) {
+        fewest_records = fl_min(records->axis[0].size, RECORD_RUN);
+    } else if (!plan->by_record[LOGITS]) {
+        /* Shorter runs are better than segments, whose exps are taken twice. */
+        int64_t fitting = BUFFER_ELEMENTS / classes->elements & -16;
+        fewest_records = fitting >= COLUMN_RUN / 2 ? fl_min(fitting, COLUMN_RUN) : COLUMN_RUN;
+    }
+    int64_t most_records = MAX_RECORDS;
+    if (plan->operand[LOGITS].data &&
+        fl_min(most_records, records->elements) * classes->elements > L1_BLOCK)
+        most_records = fl_max(L1_BLOCK / classes->elements, fewest_records);
     fl_grid_cut(records, most_records, 0);
 
-    bool is_one_row =
-        needs_exps(plan) && !plan->across && records->tile_elements == 1 && classes->rank == 1;
+    int64_t block = plan->across ? BUFFER_ELEMENTS : SEGMENT_ALONG;
+    int64_t height =
+        plan->across ? round_up_to_lanes(records->tile_elements) : records->tile_elements;
+    fl_grid_cut(classes, height * classes->elements <= block ? block : block / height, 0);
+
+    bool is_one_row = needs_exps(plan) && !plan->across && records->tile_elements == 1 &&
+                      classes->rank == 1 && classes->tile_count > 1;
     bool out_is_packed = is_one_row && plan->operand[OUT].dtype == REAL_DTYPE &&
                          classes->axis[0].stride[OUT] == sizeof(real);
     plan->segment_exps = TAKEN_AGAIN;
@@ -104,11 +130,6 @@ static inline void cut_into_blocks(categorical_plan *plan) {
         plan->segment_exps = KEPT_IN_OUT;
     else if (is_one_row && classes->elements <= LONGEST_BUFFERED_ROW)
         plan->segment_exps = KEPT_IN_SCRATCH;
-
-    int64_t block = plan->across ? BUFFER_ELEMENTS : SEGMENT_ALONG;
-    int64_t height =
-        plan->across ? round_up_to_lanes(records->tile_elements) : records->tile_elements;
-    fl_grid_cut(classes, height * classes->elements <= block ? block : block / height, 0);
 }
 
 static inline prefetch_steps plan_prefetch(const categorical_plan *plan, int operand) {
@@ -127,6 +148,9 @@ static inline void plan_blocks(categorical_plan *plan, int rank, const int64_t *
     fl_grid_init(&plan->records, rank, shape, ~class_axes, plan->operand, OPERAND_COUNT);
     fl_grid_init(&plan->classes, rank, shape, class_axes, plan->operand, MATRIX_OPERANDS);
     if (plan->records.elements == 0) return;
+    plan->pivot = plan->goal == SOFTMAX      ? NO_PIVOT
+                  : plan->goal == LABEL_LOSS ? LABEL_PIVOT
+                                             : LARGEST_PIVOT;
     for (int k = 0; k < MATRIX_OPERANDS; k++) plan->by_record[k] = lies_by_record(plan, k);
     plan->across = lanes_run_across(plan);
     cut_into_blocks(plan);

@@ -1,95 +1,111 @@
-/* Joining the sums of a record's segments, each of which was taken about its own maximum. */
+/* Joining the sums of a record's segments, each of which had its own maximum and shift. */
 #ifndef FL_CATEGORICAL_SEGMENTS_H
 #define FL_CATEGORICAL_SEGMENTS_H
 
-#include "kernels/categorical/records.h"
+#include "kernels/categorical/exps.h"
+#include "kernels/sums.h"
 
-/* A segment's sums are kept packed: for each kind, one value per record. Its share of the class
- * weights follows the kinds that the passes find. */
+/* A segment's share of the class weights follows the kinds that the passes find. */
 enum { CLASS_WEIGHT_SHARE = SUM_COUNT, SEGMENT_SUM_COUNT };
 
+/* Kept packed: for each segment and kind, one value per record. */
+typedef struct {
+    real *data;
+    int64_t segments;
+    int records;
+} segment_sums;
+
 static inline int64_t segment_sums_size(const categorical_plan *plan) {
-    /* A whole vector may be loaded from the last of them. */
-    return plan->classes.tile_count * SEGMENT_SUM_COUNT * plan->records.tile_elements + LANES;
+    return plan->classes.tile_count * SEGMENT_SUM_COUNT * plan->records.tile_elements;
 }
 
-static inline real *segment_values(real *all, const record_tile *t, int64_t segment, int kind) {
-    return all + (segment * SEGMENT_SUM_COUNT + kind) * t->count;
+static inline real *segment_values(segment_sums all, int64_t segment, int kind) {
+    return all.data + (segment * SEGMENT_SUM_COUNT + kind) * all.records;
 }
 
 static inline bool has_sum(const categorical_plan *plan, int kind) {
-    bool is_of_target = kind == MASS || kind == WEIGHTED_MASS || kind == BAD_ENTRIES;
-    if (plan->goal == TOTAL_WEIGHT && !is_of_target) return false;
-    if (kind == MAX || kind == REST) return true;
-    if (!plan->loss) return false;
-    if (kind == UNIFORM_GAP) return plan->loss->label_smoothing != 0;
-    return (kind == LABEL_LOGIT) != plan->loss->target_is_rows;
+    if (kind == MASS || kind == WEIGHTED_MASS || kind == BAD_ENTRIES)
+        return plan->operand[ROWS].data;
+    if (plan->goal == TOTAL_WEIGHT) return false;
+    if (kind == MAX) return plan->pivot == LARGEST_PIVOT;
+    if (kind == LABEL_LOGIT) return plan->operand[LABELS].data;
+    if (kind == TARGET_GAP) return plan->goal == ROWS_LOSS;
+    return kind != UNIFORM_GAP || (plan->loss && plan->loss->label_smoothing != 0);
 }
 
-static inline void keep_segment_sums(const block *b, const record_tile *t, const record_sums *sums,
-                                     int64_t segment, real *all) {
+static inline void keep_segment_sums(const block *b, const record_sums *sums, int64_t segment,
+                                     segment_sums all) {
     for (int kind = 0; kind < SUM_COUNT; kind++)
         if (has_sum(b->plan, kind))
-            memcpy(segment_values(all, t, segment, kind), sums->of[kind], t->count * sizeof(real));
+            memcpy(segment_values(all, segment, kind), sums->of[kind], b->records * sizeof(real));
     if (has_sum(b->plan, UNIFORM_GAP)) {
         double weight =
             b->class_weight ? sum_reals(b->class_weight, b->classes) : (double)b->classes;
-        *segment_values(all, t, segment, CLASS_WEIGHT_SHARE) =
+        *segment_values(all, segment, CLASS_WEIGHT_SHARE) =
             (real)(weight / (double)b->plan->classes.elements);
     }
 }
 
-static inline real join_max(real *all, const record_tile *t, int64_t segments, int r) {
-    real max = -REAL_MAX;
-    for (int64_t s = 0; s < segments; s++) {
-        real own = segment_values(all, t, s, MAX)[r];
-        max = own > max ? own : max;
-    }
+FL_INLINE vreal load_segment(segment_sums all, int64_t segment, int kind, int r) {
+    return v_load_first(segment_values(all, segment, kind) + r,
+                        (int)fl_min(all.records - r, LANES));
+}
+
+static inline vreal join_max(segment_sums all, int kind, int r) {
+    vreal max = v_splat(-REAL_MAX);
+    for (int64_t s = 0; s < all.segments; s++) max = v_max(load_segment(all, s, kind, r), max);
     return max;
 }
 
-/* How far a segment's maximum is below the record's. */
-static inline double shortfall(real *all, const record_tile *t, int64_t segment, int r) {
-    real own = segment_values(all, t, segment, MAX)[r], max = t->sums.of[MAX][r];
-    return own == max ? 0 : (double)max - own;
-}
-
-static inline real join_sum(real *all, const record_tile *t, int64_t segments, int kind, int r) {
-    fl_sum sum = {0};
-    for (int64_t s = 0; s < segments; s++) {
-        fl_sum_add(&sum, segment_values(all, t, s, kind)[r]);
-        real mass = kind == TARGET_GAP    ? segment_values(all, t, s, WEIGHTED_MASS)[r]
-                    : kind == UNIFORM_GAP ? *segment_values(all, t, s, CLASS_WEIGHT_SHARE)
-                                          : 0;
-        if (mass != 0) fl_sum_add(&sum, mass * shortfall(all, t, s, r));
+static inline vreal join_sum(segment_sums all, const record_sums *sums, int kind, int r) {
+    lane_sum sum = {0};
+    for (int64_t s = 0; s < all.segments; s++) {
+        sum.recent = load_segment(all, s, kind, r);
+        if (kind == TARGET_GAP || kind == UNIFORM_GAP) {
+            vreal mass = kind == TARGET_GAP ? load_segment(all, s, WEIGHTED_MASS, r)
+                                            : v_splat(*segment_values(all, s, CLASS_WEIGHT_SHARE));
+            vreal shortfall = v_load(sums->of[MAX] + r) - load_segment(all, s, MAX, r);
+            sum.recent += v_times_unless_zero(mass, shortfall);
+        }
+        lane_sum_settle(&sum);
     }
-    return (real)fl_sum_value(sum);
+    return lane_sum_value(sum);
 }
 
-/* Also replaces each segment's MAX by exp(-shortfall), which rebases its exps. */
-static inline real join_rest(real *all, const record_tile *t, int64_t segments, int r) {
-    fl_sum sum = {0};
-    bool largest_left_out = false;
-    for (int64_t s = 0; s < segments; s++) {
-        double below = shortfall(all, t, s, r), rest = segment_values(all, t, s, REST)[r];
-        double rebase = below == 0 ? 1 : exp(-below);
-        /* REST is -1 in a segment with every class masked. */
-        bool leave_out = below == 0 && rest >= 0 && !largest_left_out;
-        largest_left_out |= leave_out;
-        fl_sum_add(&sum, leave_out ? rest : (1 + rest) * rebase);
-        segment_values(all, t, s, MAX)[r] = (real)rebase;
+/* `by` is exp(a segment's shift - its record's), which may be below the range of real. */
+FL_INLINE vreal rebased(vreal e, vproduct by) { return e * by.rounded * by.power_of_two; }
+
+static inline void join_exps(pivot_kind kind, segment_sums all, record_sums *sums, int r) {
+    const vreal shift = join_max(all, SHIFT, r);
+    sum_walk walk = {0};
+    for (int64_t s = 0; s < all.segments; s++) {
+        vproduct by = v_exp_product(load_segment(all, s, SHIFT, r) - shift);
+        add_term(kind, &walk,
+                 (split_sum){rebased(load_segment(all, s, PIVOT, r), by),
+                             rebased(load_segment(all, s, OTHERS, r), by)});
+        lane_sum_settle(&walk.others);
     }
-    return (real)(fl_sum_value(sum) - !largest_left_out);
+    v_store(sums->of[SHIFT] + r, shift);
+    v_store(sums->of[PIVOT] + r, walk.pivot);
+    v_store(sums->of[OTHERS] + r, lane_sum_value(walk.others));
 }
 
-static inline void join_segments(const categorical_plan *plan, record_tile *t, real *all) {
-    const int64_t segments = plan->classes.tile_count;
-    for (int r = 0; r < t->count; r++) {
-        if (has_sum(plan, MAX)) t->sums.of[MAX][r] = join_max(all, t, segments, r);
+static inline void join_segments(const categorical_plan *plan, segment_sums all,
+                                 record_sums *sums) {
+    for (int r = 0; r < all.records; r += LANES) {
+        if (has_sum(plan, MAX)) v_store(sums->of[MAX] + r, join_max(all, MAX, r));
+        if (has_sum(plan, SHIFT)) join_exps(plan->pivot, all, sums, r);
         for (int kind = LABEL_LOGIT; kind < SUM_COUNT; kind++)
-            if (has_sum(plan, kind)) t->sums.of[kind][r] = join_sum(all, t, segments, kind, r);
-        if (has_sum(plan, REST)) t->sums.of[REST][r] = join_rest(all, t, segments, r);
+            if (has_sum(plan, kind)) v_store(sums->of[kind] + r, join_sum(all, sums, kind, r));
     }
+}
+
+/* Takes the kept exps of one record's segment from its own shift to the record's. */
+static inline void rebase_exps(real *exps, int64_t length, real own_shift, real shift) {
+    if (own_shift == shift) return;
+    const vproduct by = v_exp_product(v_splat(own_shift - shift));
+    EACH_VECTOR(at, count, length,
+                v_store_first(exps + at, rebased(v_load_first(exps + at, count), by), count));
 }
 
 #endif

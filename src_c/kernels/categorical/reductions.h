@@ -1,0 +1,161 @@
+/* The passes that reduce a block's logits and targets to a few values per record. In them x is a
+ * logit, m its record's largest, t the target and w the class weight. */
+#ifndef FL_CATEGORICAL_REDUCTIONS_H
+#define FL_CATEGORICAL_REDUCTIONS_H
+
+#include "kernels/categorical/prefetch.h"
+#include "simd/accumulate.h"
+#include "simd/shuffle.h"
+
+/* What the passes find for each record. */
+enum {
+    MAX,   /* m; no less than -REAL_MAX, so that a masked class has x - m = -inf */
+    SHIFT, /* this and the next two are explained in exps.h */
+    PIVOT,
+    OTHERS,
+    LABEL_LOGIT,
+    MASS,          /* sum of t */
+    WEIGHTED_MASS, /* sum of w t */
+    TARGET_GAP,    /* sum of w t (m - x) */
+    UNIFORM_GAP,   /* sum of w (m - x) / K */
+    BAD_ENTRIES,   /* not 0 if some t is negative or infinite */
+    SUM_COUNT,
+};
+
+typedef struct {
+    FL_ALIGNED record_values of[SUM_COUNT];
+    vreal unfolded[SUM_COUNT][LANES];
+} record_sums;
+
+/* A pass makes one vector of each strip. Across records that is the result. Along classes, the
+ * vectors of LANES strips are then folded into one. */
+#define EACH_STRIP_GROUP(first, b) for (int first = 0; first < (b)->strip_count; first += LANES)
+
+/* The sums of a skipped record are left as they were, and nothing depends on them. */
+#define EACH_COUNTED_STRIP(s, first, b)                                                            \
+    for (int64_t s = first, end_ = fl_min(first + LANES, (b)->strip_count); s < end_; s++)         \
+        if (!is_skipped(b, s))
+
+FL_INLINE void keep_strip(const block *b, record_sums *sums, int kind, int64_t strip, vreal v) {
+    if (b->across)
+        v_store(sums->of[kind] + strip * LANES, v);
+    else
+        sums->unfolded[kind][strip & (LANES - 1)] = v;
+}
+
+FL_INLINE vreal fold(const vreal *unfolded, bool takes_max) {
+    vreal v[LANES];
+    EACH_IN_GROUP(i, LANES) v[i] = unfolded[i];
+    EACH_FOLD_STEP(i, other, width) {
+        v_exchange(&v[i], &v[other], width);
+        v[i] = takes_max ? v_max(v[i], v[other]) : v[i] + v[other];
+    }
+    return v[0];
+}
+
+FL_NOINLINE vreal fold_sums(const vreal *unfolded) { return fold(unfolded, false); }
+
+FL_INLINE void collect(const block *b, record_sums *sums, int kind, int first) {
+    if (b->across) return;
+    const vreal *unfolded = sums->unfolded[kind];
+    v_store(sums->of[kind] + first, kind == MAX ? fold(unfolded, true) : fold_sums(unfolded));
+}
+
+/* Overlap is harmless to a maximum, so a strip's last vector ends where the strip does. */
+FL_INLINE vreal strip_max(const real *x, int64_t length, int64_t leading) {
+    vreal max = v_splat(-REAL_MAX);
+    if (leading == 0)
+        return v_max(v_fill_rest(v_load_first(x, (int)length), (int)length, max), max);
+    const real *last = x + length - LANES;
+    max = v_max(v_max(v_load(x), v_load(last)), max);
+    if (leading <= MOST_UNROLLED) {
+        for (int64_t i = 1; i < leading; i++) max = v_max(v_load(x + i * LANES), max);
+        return max;
+    }
+    x += LANES - (uintptr_t)x / sizeof(real) % LANES;
+    for (; last - x > 3 * LANES; x += 4 * LANES) {
+        vreal first = v_max(v_load(x), v_load(x + LANES));
+        vreal second = v_max(v_load(x + 2 * LANES), v_load(x + 3 * LANES));
+        max = v_max(v_max(first, second), max);
+    }
+    for (; x < last; x += LANES) max = v_max(v_load(x), max);
+    return max;
+}
+
+FL_NOINLINE void find_max(const block *given, record_sums *sums) {
+    const block b = *given;
+    EACH_STRIP_GROUP(first, &b) {
+        WITH_LEADING_VECTORS(leading, b.strip_length, {
+            EACH_COUNTED_STRIP(s, first, &b) {
+                keep_strip(&b, sums, MAX, s, strip_max(STRIP(b.logits, s), b.strip_length, leading));
+    }
+});
+collect(&b, sums, MAX, first);
+}
+}
+
+FL_NOINLINE void pick_label_logits(const block *b, record_sums *sums) {
+    const matrix logits = b->logit_matrix;
+    const int64_t record_step = b->logits_by_record ? logits.pitch : 1;
+    const int64_t class_step = b->logits_by_record ? 1 : logits.pitch;
+    EACH_RECORD(r, b) {
+        const uint64_t k = label_in_block(b, r);
+        const real *record = logits.data + r * record_step;
+        sums->of[LABEL_LOGIT][r] = k < (uint64_t)b->classes ? record[(int64_t)k * class_step] : 0;
+    }
+}
+
+FL_NOINLINE void sum_target_rows(const block *given, record_sums *sums) {
+    const block b = *given;
+    prefetcher next_rows = start_prefetch(given, ROWS, NEXT_BLOCK);
+    EACH_STRIP_GROUP(first, &b) {
+        EACH_COUNTED_STRIP(s, first, &b) {
+            const real *logits = STRIP(b.logits, s), *row = STRIP(b.rows, s);
+            vreal m = spread(&b, sums->of[MAX], s);
+            lane_sum mass = {0}, weighted = {0}, gap = {0};
+            vmask bad = v_first_lanes(0);
+            prefetch_strip(&next_rows, s);
+            EACH_VECTOR_IN_CHUNKS(
+                at, count, b.strip_length, LANE_SUM_CHUNK,
+                (lane_sum_settle(&mass), lane_sum_settle(&weighted), lane_sum_settle(&gap)), {
+                    prefetch_next_vector(&next_rows);
+                    vreal t = v_load_first(row + at, count);
+                    vreal wt = class_weights_at(&b, at, count) * t;
+                    bad |= v_less(t, V_ZERO) | v_equal(t, v_splat(INFINITY));
+                    mass.recent += t;
+                    weighted.recent += wt;
+                    gap.recent += v_times_unless_zero(wt, m - v_load_first(logits + at, count));
+                });
+            keep_strip(&b, sums, MASS, s, lane_sum_value(mass));
+            keep_strip(&b, sums, WEIGHTED_MASS, s, lane_sum_value(weighted));
+            keep_strip(&b, sums, TARGET_GAP, s, lane_sum_value(gap));
+            keep_strip(&b, sums, BAD_ENTRIES, s, v_keep(bad, v_splat(1)));
+        }
+        collect(&b, sums, MASS, first);
+        collect(&b, sums, WEIGHTED_MASS, first);
+        collect(&b, sums, TARGET_GAP, first);
+        collect(&b, sums, BAD_ENTRIES, first);
+    }
+}
+
+FL_NOINLINE void sum_uniform_gaps(const block *given, record_sums *sums) {
+    const block b = *given;
+    /* Applied to each term: logits masked by -REAL_MAX would overflow a plain sum. */
+    const real share = 1 / (real)b.plan->classes.elements;
+    EACH_STRIP_GROUP(first, &b) {
+        EACH_COUNTED_STRIP(s, first, &b) {
+            const real *logits = STRIP(b.logits, s);
+            vreal m = spread(&b, sums->of[MAX], s);
+            lane_sum gap = {0};
+            EACH_VECTOR_IN_CHUNKS(
+                at, count, b.strip_length, LANE_SUM_CHUNK, lane_sum_settle(&gap), {
+                    vreal w = class_weights_at(&b, at, count), x = v_load_first(logits + at, count);
+                    gap.recent += v_keep(v_nonzero(w), w * share * (m - x));
+                });
+            keep_strip(&b, sums, UNIFORM_GAP, s, lane_sum_value(gap));
+        }
+        collect(&b, sums, UNIFORM_GAP, first);
+    }
+}
+
+#endif
