@@ -56,7 +56,7 @@ static fl_status check_weights(categorical_plan *plan) {
     const int64_t classes = plan->classes.elements, records = plan->records.elements;
     plan->mean_class_weight = plan->weight_factor = 1;
     if (problem->class_weight) {
-        if (!weights_are_valid(problem->class_weight, classes, 0, REAL_MAX))
+        if (!weights_are_valid(problem->class_weight, classes, REAL_MAX, false))
             return FL_BAD_CLASS_WEIGHT;
         if (problem->target_is_rows || problem->label_smoothing != 0)
             plan->mean_class_weight = sum_reals(problem->class_weight, classes) / (double)classes;

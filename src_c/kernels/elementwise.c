@@ -30,10 +30,7 @@ static bool run_grouped_unit(const elementwise_plan *plan, int64_t unit, workspa
                              fl_sum *sums) {
     const fl_grid *grid = &plan->grid;
     int64_t first = unit / plan->parts * plan->group_tiles, part = unit % plan->parts;
-    for (int p = 0; p < FL_MAX_PARAMETERS; p++)
-        if (plan->role[p] == GROUPED)
-            memset(work->group_sums[p], 0, (size_t)grid->tile_elements * sizeof(double));
-
+    work->group_elements = 0;
     fl_tile tile;
     int64_t end = fl_part_start(plan->group_tiles, plan->parts, part + 1);
     for (int64_t i = fl_part_start(plan->group_tiles, plan->parts, part); i < end; i++) {
@@ -44,6 +41,7 @@ static bool run_grouped_unit(const elementwise_plan *plan, int64_t unit, workspa
     for (int p = 0; p < FL_MAX_PARAMETERS; p++) {
         if (plan->role[p] != GROUPED) continue;
         fl_grid_locate(grid, first, &tile); /* every tile of the group is a prefix of this one */
+        for (int64_t i = work->group_elements; i < tile.elements; i++) work->group_sums[p][i] = 0;
         sum_along_axes(work->group_sums[p], &tile, grid->rank, grid->first_axes);
         if (plan->parts == 1)
             store_sums(plan, &tile, p, work->group_sums[p]);

@@ -33,6 +33,10 @@ typedef struct {
     element_terms (*formula)(vreal target, const vreal *other_parameters, const vreal *prologue,
                              const void *constants, bool careful);
     const void *constants;
+    /* Optional: a quicker prologue for ELEMENTWISE_GROUP vectors whose losses are only added up, so
+     * that a term may move from one to another. It returns false to decline. */
+    bool (*joint_prologue)(const vreal *last_parameter, element_prologue *results,
+                           const void *constants);
 } elementwise_likelihood;
 
 #define MAX_TILE (32768 / (int)sizeof(real))
@@ -43,7 +47,7 @@ typedef struct {
 typedef struct {
     char *data;
     vector_access access;
-    int stride; /* in bytes; if 0, `data` is UNIFORM_LENGTH copies of an input's one value */
+    int64_t stride; /* in bytes; if 0, `data` is UNIFORM_LENGTH copies of an input's one value */
 } tile_array;
 
 typedef struct {
@@ -51,11 +55,20 @@ typedef struct {
     FL_ALIGNED real values[PROLOGUE_VALUES * CACHE_PITCH];
 } prologue_cache;
 
+/* Each kind has a loop of its own, without the work and the branches that it does not need. */
+typedef enum {
+    ANY_TILE,
+    PACKED_TILE,
+    PACKED_LOSS_ONLY,
+    PACKED_TRAINING, /* unweighted, with the loss totalled and every gradient stored */
+} tile_kind;
+
 typedef struct {
     int64_t length;
     tile_array target, parameter[FL_MAX_PARAMETERS];
     tile_array weight, losses, gradient[FL_MAX_PARAMETERS]; /* these may have no data */
     bool totals_loss, totals_gradient[FL_MAX_PARAMETERS];
+    tile_kind kind;
     real gradient_factor;
     prologue_cache *cache; /* NULL unless the last parameter repeats, and is PACKED */
 } elementwise_tile;

@@ -1,110 +1,36 @@
-/* The Gaussian negative log likelihood. With z = (mean - target) / sigma:
- *
- *   loss = log sigma + z^2 / 2 + log(2 pi) / 2
- *   d loss / d mean = z / sigma
- *   d loss / d log sigma = 1 - z^2
- *
- * 1 / sigma can overflow where z does not (a subnormal sigma, log_sigma = -100), so the careful
- * formula holds it as a product of two factors that are applied in turn. */
-#include "kernels/elementwise.h"
+/* The Gaussian's kernels: gaussian.h's formula in the elementwise loop, once per form of scale. */
+#include "kernels/gaussian.h"
 #include "kernels/tables.h"
-#include "simd/exp.h"
-#include "simd/log.h"
 
-#define HALF_LOG_2_PI ((real)0.9189385332046728)
-
-enum { MEAN, SCALE };
-/* The prologue's values. INVERSE times INVERSE_LIFT is 1 / var for FL_VAR, and otherwise 1 / sigma.
- */
-enum { LOG_NORMALIZER, INVERSE, INVERSE_LIFT };
-
-typedef struct {
-    fl_scale_form form;
-    real constant, floor;
-    real forbidden; /* the scale 0, or NaN when 0 is allowed */
-} gaussian_constants;
-
-FL_INLINE bool is_logarithm(fl_scale_form form) {
-    return form == FL_LOG_SIGMA || form == FL_LOG_VAR;
-}
-
-/* d log sigma / d log scale */
-FL_INLINE real half_if_variance(fl_scale_form form) {
-    return form == FL_VAR || form == FL_LOG_VAR ? (real)0.5 : 1;
-}
-
-FL_INLINE element_prologue prepare_scale(vreal scale, const void *context, bool careful) {
-    const gaussian_constants *constants = context;
-    const real power = half_if_variance(constants->form);
-    vreal log_scale = scale;
-    vproduct inverse = {V_ZERO, v_splat(1)};
-    vmask refused = v_first_lanes(0);
-    if (is_logarithm(constants->form) && careful) {
-        inverse = v_exp_product(-power * scale);
-    } else if (is_logarithm(constants->form)) {
-        refused = v_less(v_splat(-EXP_NORMAL_LIMIT / power), v_abs(scale));
-        inverse.rounded = v_exp_normal(-power * scale);
-    } else if (careful) {
-        refused = v_less(scale, V_ZERO) | v_equal(scale, v_splat(constants->forbidden));
-        scale = v_max(v_splat(constants->floor), scale);
-        log_scale = v_log(scale);
-        inverse.power_of_two = v_lifting_factor(scale);
-        inverse.rounded = 1 / (scale * inverse.power_of_two);
-    } else {
-        real least = constants->floor > REAL_MIN ? constants->floor : REAL_MIN;
-        refused = v_less(scale, v_splat(least)) | v_equal(scale, v_splat(INFINITY));
-        log_scale = v_log_normal(scale, V_ZERO, -V_ZERO);
-        inverse.rounded = 1 / scale;
-    }
-    vreal log_normalizer = power * log_scale + constants->constant;
-    return (element_prologue){{log_normalizer, inverse.rounded, inverse.power_of_two}, refused};
-}
-
-FL_INLINE element_terms gaussian(vreal target, const vreal *parameter, const vreal *prologue,
-                                 const void *context, bool careful) {
-    const fl_scale_form form = ((const gaussian_constants *)context)->form;
-    const vreal inverse = prologue[INVERSE], lift = careful ? prologue[INVERSE_LIFT] : v_splat(1);
-    vreal residual = parameter[MEAN] - target, z_squared;
-    element_terms terms;
-    if (form == FL_VAR) {
-        z_squared = (residual * inverse) * (residual * lift);
-        terms.gradient[MEAN] = residual * lift * inverse;
-    } else {
-        vreal z = residual * lift * inverse;
-        z_squared = z * z;
-        terms.gradient[MEAN] = z * lift * inverse;
-    }
-    terms.loss = (real)0.5 * z_squared + prologue[LOG_NORMALIZER];
-    vreal d_log_scale = half_if_variance(form) - half_if_variance(form) * z_squared;
-    terms.gradient[SCALE] = is_logarithm(form) ? d_log_scale : d_log_scale * lift * inverse;
-    return terms;
-}
-
-FL_INLINE bool sweep_in_form(fl_scale_form form, const elementwise_tile *tile,
-                             const fl_gaussian_options *options, fl_sum *sums) {
+FL_INLINE bool run_in_form(fl_scale_form form, const elementwise_tile *tile,
+                           const fl_gaussian_options *options, fl_sum *sums) {
     const gaussian_constants constants = {
         .form = form,
         .constant = options->omits_constant ? 0 : HALF_LOG_2_PI,
         .floor = options->has_floor ? (real)options->floor : 0,
         .forbidden = options->has_floor ? NAN : 0,
     };
-    return elementwise_loop(tile, (elementwise_likelihood){prepare_scale, gaussian, &constants},
-                            sums);
+    const elementwise_likelihood likelihood = {prepare_scale, gaussian, &constants,
+                                               prepare_scales_jointly};
+    return elementwise_loop(tile, likelihood, sums);
 }
 
-static bool kernel(const elementwise_tile *tile, const void *context, fl_sum *sums) {
-    const fl_gaussian_options *options = context;
-    switch (options->form) {
-    case FL_SIGMA: return sweep_in_form(FL_SIGMA, tile, options, sums);
-    case FL_VAR: return sweep_in_form(FL_VAR, tile, options, sums);
-    case FL_LOG_SIGMA: return sweep_in_form(FL_LOG_SIGMA, tile, options, sums);
-    default: return sweep_in_form(FL_LOG_VAR, tile, options, sums);
+#define DEFINE_KERNEL(name, form)                                                                  \
+    static bool name(const elementwise_tile *tile, const void *options, fl_sum *sums) {            \
+        return run_in_form(form, tile, options, sums);                                             \
     }
-}
+DEFINE_KERNEL(sigma_kernel, FL_SIGMA)
+DEFINE_KERNEL(var_kernel, FL_VAR)
+DEFINE_KERNEL(log_sigma_kernel, FL_LOG_SIGMA)
+DEFINE_KERNEL(log_var_kernel, FL_LOG_VAR)
 
 static fl_status nll(const fl_elementwise_problem *problem, const fl_gaussian_options *options,
                      double *loss) {
-    return run_elementwise(problem, kernel, options, FL_BAD_SCALE, loss);
+    static elementwise_kernel *const kernels[] = {[FL_SIGMA] = sigma_kernel,
+                                                  [FL_VAR] = var_kernel,
+                                                  [FL_LOG_SIGMA] = log_sigma_kernel,
+                                                  [FL_LOG_VAR] = log_var_kernel};
+    return run_elementwise(problem, kernels[options->form], options, FL_BAD_SCALE, loss);
 }
 
 const fl_gaussian_table FL_VARIANT(fl_gaussian) = {nll};

@@ -7,11 +7,9 @@
 #include "simd/simd.h"
 
 #define sum_reals FL_VARIANT(fl_sum_reals)
-#define sum_doubles FL_FLOAT64_VARIANT(fl_sum_reals)
 #define sum_along_axes FL_FLOAT64_VARIANT(fl_sum_along_axes)
 
 double sum_reals(const real *values, int64_t length);
-double sum_doubles(const double *values, int64_t length);
 
 /* Sums a packed tile over the axes in the bit set, in place, and sets their extents to 1. */
 void sum_along_axes(double *values, fl_tile *tile, int rank, uint64_t axes);

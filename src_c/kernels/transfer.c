@@ -105,6 +105,14 @@ static inline bool can_overrun(fl_box_axis run, fl_box_axis runs, fl_dtype dtype
             runs.stride >= run.size * run.stride && runs.stride <= SMALLEST_PAGE);
 }
 
+/* Writes each of LANES values `times` <= LANES times. */
+static inline void repeat_lanes(vreal values, int64_t times, real *tile) {
+    const real_bits reciprocal = 65536 / (uint32_t)times + 1;
+    vbits source = LANE_NUMBERS * reciprocal; /* position / times, with 16 bits of fraction */
+    for (int64_t i = 0; i < times; i++, source += LANES * reciprocal)
+        v_store(tile + i * LANES, v_permute(values, source >> 16));
+}
+
 FL_INLINE void move_runs(char *array, real *tile, fl_box_axis run, fl_box_axis runs, fl_dtype dtype,
                          direction way) {
     const int64_t itemsize = fl_itemsize(dtype);
@@ -112,6 +120,13 @@ FL_INLINE void move_runs(char *array, real *tile, fl_box_axis run, fl_box_axis r
     const bool is_contiguous = run.step == 1 && run.stride == itemsize;
     const bool fills_a_vector = run.size >= LANES && packed != NO_VECTOR_ACCESS;
     if (way == LOAD && can_overrun(run, runs, dtype)) {
+        bool repeats_packed =
+            run.stride == 0 && runs.stride == itemsize && packed != NO_VECTOR_ACCESS;
+        for (; repeats_packed && runs.size >= LANES; runs.size -= LANES) {
+            repeat_lanes(v_load_whole(packed, array, 0), run.size, tile);
+            array += LANES * itemsize;
+            tile += LANES * run.size;
+        }
         for (; runs.size * run.size >= LANES; runs.size--, array += runs.stride, tile += runs.step)
             v_store(tile, run.stride ? v_load_whole(packed, array, 0)
                                      : v_splat(read_element(array, dtype)));

@@ -19,11 +19,9 @@ FL_INLINE bool is_dense(matrix m, direction way) {
     return m.pitch == m.columns || (way == TO_COLUMNS && m.pitch > m.columns && m.pitch <= LANES);
 }
 
-/* Returns *p and advances it. The empty asm stops GCC from keeping each of an unrolled loop's
- * addresses in a variable of its own, on the stack. */
+/* Returns *p and advances it. */
 FL_INLINE real *take(real **p, int64_t step) {
-    real *taken = *p;
-    __asm__("" : "+r"(taken));
+    real *taken = as_base(*p);
     *p = taken + step;
     return taken;
 }

@@ -6,14 +6,16 @@
 
 #define TILE_ELEMENTS (16384 / (int)sizeof(real))
 
-bool weights_are_valid(const real *weights, int64_t length, real least, real most) {
-    vmask invalid = v_first_lanes(0);
+bool weights_are_valid(const real *weights, int64_t length, real most, bool may_be_negative) {
+    /* As integers, NaN and infinity are above `most`. Adding 0 clears the sign of -0. */
+    const real_bits sign = (real_bits)1 << (FL_REAL_BITS - 1),
+                    kept = may_be_negative ? ~sign : ~(real_bits)0;
+    vbits signs = {0};
     EACH_VECTOR(at, count, length, {
-        vreal weight = v_load_first(weights + at, count);
-        invalid |= v_less(weight, v_splat(least)) | v_less(v_splat(most), weight) |
-                   v_not_equal(weight, weight);
+        vbits bits = (vbits)(v_load_first(weights + at, count) + 0) & kept;
+        signs |= bits | ((vbits)v_splat(most) - bits);
     });
-    return !v_any(invalid);
+    return !v_any(v_nonzero((vreal)((signs & sign) >> 1)));
 }
 
 typedef struct {
@@ -32,9 +34,8 @@ static fl_status sum_tiles(const void *context, int64_t begin, int64_t end, fl_s
         fl_grid_locate(&plan->grid, index, &tile);
         fl_box_init(&box, &plan->batch->sample_weight, &plan->grid, &tile, 0);
         const real *weights = view_box(&box, fl_scratch());
-        if (!weights_are_valid(weights, tile.elements, mean ? 0 : -most, most))
-            return FL_BAD_SAMPLE_WEIGHT;
-        fl_sum_add(sums, sum_reals(weights, tile.elements));
+        if (!weights_are_valid(weights, tile.elements, most, !mean)) return FL_BAD_SAMPLE_WEIGHT;
+        if (mean) fl_sum_add(sums, sum_reals(weights, tile.elements));
     }
     return FL_OK;
 }

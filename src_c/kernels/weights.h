@@ -8,13 +8,13 @@
 #define survey_as_real FL_VARIANT(fl_survey_weights)
 #define survey_as_double FL_FLOAT64_VARIANT(fl_survey_weights)
 
-bool weights_are_valid(const real *weights, int64_t length, real least, real most);
+bool weights_are_valid(const real *weights, int64_t length, real most, bool may_be_negative);
 
 typedef struct {
     /* A power of two for every weight. A mean does not depend on its weights' scale, so that scale
      * must not overflow or underflow. */
     double factor;
-    double total; /* over the records, after `factor` */
+    double total; /* over the records, after `factor`; only for a mean */
 } weight_survey;
 
 fl_status survey_as_real(const fl_batch *batch, uint64_t record_axes, weight_survey *survey);

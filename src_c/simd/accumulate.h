@@ -43,19 +43,31 @@ FL_INLINE vreal lane_sum_value(lane_sum sum) { return sum.rounded + (sum.lost + 
 
 /* ---- One sum over all lanes, in float64. ---- */
 
-#define WIDE_SUM_CHUNK BY_PRECISION(256, 32)
+#define WIDE_SUM_CHUNK BY_PRECISION(256, 64)
 
 typedef struct {
-    vdouble half[LANES / DOUBLE_LANES];
+    vdouble low, high; /* float64 uses only the first */
 } wide_sum;
 
-FL_INLINE void wide_sum_add(wide_sum *sum, vreal terms) {
-    FL_UNROLL
-    for (int i = 0; i < LANES / DOUBLE_LANES; i++) sum->half[i] += v_widen(terms, i);
+#define WIDE_ZERO ((wide_sum){{0}, {0}})
+
+FL_INLINE void wide_sum_add_times(wide_sum *sum, vreal terms, double factor) {
+    sum->low += v_widen(terms, 0) * factor;
+    if (LANES > DOUBLE_LANES) sum->high += v_widen(terms, 1) * factor;
+}
+
+FL_INLINE void wide_sum_add(wide_sum *sum, vreal terms) { wide_sum_add_times(sum, terms, 1); }
+
+/* Widening costs more than a Gaussian's formula, so four vectors share it. That rounds twice in
+ * `real`, however long the sum. Quarters cannot overflow. */
+FL_INLINE void wide_sum_add_four(wide_sum *sum, const vreal *v) {
+    const real part = BY_PRECISION(0.25f, 1);
+    vreal mean = (v[0] * part + v[1] * part) + (v[2] * part + v[3] * part);
+    wide_sum_add_times(sum, mean, 1 / part);
 }
 
 FL_INLINE void wide_sum_settle(wide_sum *sum, fl_sum *total) {
-    vdouble lanes = BY_PRECISION(sum->half[0] + sum->half[1], sum->half[0]);
+    vdouble lanes = BY_PRECISION(sum->low + sum->high, sum->low);
     double lane[DOUBLE_LANES];
     memcpy(lane, &lanes, sizeof lane);
     FL_UNROLL
@@ -65,7 +77,7 @@ FL_INLINE void wide_sum_settle(wide_sum *sum, fl_sum *total) {
             lane[i] += lane[i + (DOUBLE_LANES >> level)];
     }
     fl_sum_add(total, lane[0]);
-    *sum = (wide_sum){0};
+    *sum = WIDE_ZERO;
 }
 
 #endif

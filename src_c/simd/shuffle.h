@@ -50,4 +50,16 @@ FL_INLINE void v_transpose(vreal *v, int size) {
     for (int width = 1 << level_, i = 0, other = width; other < LANES;                             \
          i += 2 * width, other += 2 * width)
 
+typedef enum { FOLD_SUM, FOLD_MAX } fold_operation;
+
+FL_INLINE vreal v_fold_each(const vreal *vectors, fold_operation operation) {
+    vreal v[LANES];
+    EACH_IN_GROUP(i, LANES) v[i] = vectors[i];
+    EACH_FOLD_STEP(i, other, width) {
+        v_exchange(&v[i], &v[other], width);
+        v[i] = operation == FOLD_SUM ? v[i] + v[other] : v_max(v[i], v[other]);
+    }
+    return v[0];
+}
+
 #endif

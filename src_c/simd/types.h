@@ -43,6 +43,13 @@ typedef double vdouble __attribute__((vector_size(FL_VECTOR_BYTES)));
 #endif
 #define FL_UNROLL_BY_4 _Pragma("GCC unroll 4")
 
+/* The same pointer. Without this, GCC keeps each address that an unrolled loop derives from it in
+ * a variable of its own, on the stack. */
+FL_INLINE void *as_base(const void *p) {
+    __asm__("" : "+r"(p));
+    return (void *)p;
+}
+
 /* Subtracting +0 keeps the sign of -0, so compilers drop it. */
 FL_INLINE vreal v_splat(real x) { return x - (vreal){0}; }
 

@@ -43,22 +43,13 @@ FL_INLINE void keep_strip(const block *b, record_sums *sums, int kind, int64_t s
         sums->unfolded[kind][strip & (LANES - 1)] = v;
 }
 
-FL_INLINE vreal fold(const vreal *unfolded, bool takes_max) {
-    vreal v[LANES];
-    EACH_IN_GROUP(i, LANES) v[i] = unfolded[i];
-    EACH_FOLD_STEP(i, other, width) {
-        v_exchange(&v[i], &v[other], width);
-        v[i] = takes_max ? v_max(v[i], v[other]) : v[i] + v[other];
-    }
-    return v[0];
-}
-
-FL_NOINLINE vreal fold_sums(const vreal *unfolded) { return fold(unfolded, false); }
+FL_NOINLINE vreal fold_sums(const vreal *unfolded) { return v_fold_each(unfolded, FOLD_SUM); }
 
 FL_INLINE void collect(const block *b, record_sums *sums, int kind, int first) {
     if (b->across) return;
     const vreal *unfolded = sums->unfolded[kind];
-    v_store(sums->of[kind] + first, kind == MAX ? fold(unfolded, true) : fold_sums(unfolded));
+    v_store(sums->of[kind] + first,
+            kind == MAX ? v_fold_each(unfolded, FOLD_MAX) : fold_sums(unfolded));
 }
 
 /* Overlap is harmless to a maximum, so a strip's last vector ends where the strip does. */

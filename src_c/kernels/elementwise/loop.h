@@ -11,149 +11,170 @@ typedef struct {
     vmask refused;
 } elementwise_tally;
 
-/* Some vectors in a row: one with fewer than LANES lanes, or up to ELEMENTWISE_GROUP whole ones. */
+/* Some vectors in a row: one with at most LANES lanes, or ELEMENTWISE_GROUP whole ones. All but
+ * `at` and a lone vector's `count` are known to the compiler. */
 typedef struct {
     int64_t at;
     int vectors, count;
+    prologue_mode mode;
+    tile_kind kind;
 } vector_group;
 
-FL_INLINE void load_group(tile_array array, vector_group g, vreal *v) {
-    const char *data = array.data + g.at * array.stride;
-    if (g.vectors == 1)
-        v[0] = v_load_by(array.access, data, g.count);
-    else
-        WITH_CONSTANT_ACCESS(array.access, access,
-                             EACH_IN_GROUP(i, g.vectors) v[i] =
-                                 v_load_whole(access, data, i * LANES));
+/* A property of the tile, or what it is known to be for PACKED_TRAINING. */
+#define UNLESS_TRAINING(g, property, known)                                                        \
+    ((g).kind == PACKED_TRAINING ? (known) : (bool)(property))
+
+FL_INLINE void load_group(const tile_array *array, vector_group g, vreal *v) {
+    const char *data = as_base(array->data + g.at * array->stride);
+    if (g.vectors == 1) {
+        v[0] = v_load_by(array->access, data, g.count);
+        return;
+    }
+    WITH_CONSTANT_ACCESS(g.kind == ANY_TILE ? array->access : PACKED, access, {
+        EACH_IN_GROUP(i, ELEMENTWISE_GROUP) v[i] = v_load_whole(access, data, i * LANES);
+    });
 }
 
-FL_INLINE void store_group(tile_array array, vector_group g, const vreal *v) {
-    char *data = array.data + g.at * array.stride;
-    if (g.vectors == 1)
-        v_store_by(array.access, data, v[0], g.count);
-    else
-        WITH_CONSTANT_ACCESS(array.access, access,
-                             EACH_IN_GROUP(i, g.vectors)
-                                 v_store_whole(access, data, i * LANES, v[i]));
+FL_INLINE void store_group(const tile_array *array, vector_group g, const vreal *v) {
+    char *data = as_base(array->data + g.at * array->stride);
+    if (g.vectors == 1) {
+        v_store_by(array->access, data, v[0], g.count);
+        return;
+    }
+    WITH_CONSTANT_ACCESS(g.kind == ANY_TILE ? array->access : PACKED, access, {
+        EACH_IN_GROUP(i, ELEMENTWISE_GROUP) v_store_whole(access, data, i * LANES, v[i]);
+    });
+}
+
+/* Counting to a constant lets the compiler unroll early, and so keep the arrays in registers. */
+#define EACH_VECTOR_OF(i, g) EACH_IN_GROUP(i, ELEMENTWISE_GROUP) if (i < (g).vectors)
+
+FL_INLINE void prepare_group(const elementwise_tile *tile, elementwise_likelihood likelihood,
+                             vector_group g, element_prologue *prologue) {
+    const tile_array *last = &tile->parameter[LAST_PARAMETER];
+    if (g.mode == CACHED) {
+        const real *cached = as_base((char *)tile->cache->values + g.at * last->stride);
+        EACH_VECTOR_OF(i, g) {
+            prologue[i].refused = v_first_lanes(0);
+            EACH_IN_GROUP(k, PROLOGUE_VALUES) {
+                prologue[i].value[k] = v_load(cached + k * CACHE_PITCH + i * LANES);
+            }
+        }
+        return;
+    }
+    vreal given[ELEMENTWISE_GROUP];
+    load_group(last, g, given);
+    if (g.vectors > 1 && likelihood.joint_prologue &&
+        UNLESS_TRAINING(g, !tile->weight.data && !tile->losses.data, true) &&
+        likelihood.joint_prologue(given, prologue, likelihood.constants))
+        return;
+    EACH_VECTOR_OF(i, g) {
+        prologue[i] = likelihood.prologue(given[i], likelihood.constants, g.mode == CAREFUL);
+    }
 }
 
 FL_INLINE void evaluate_group(const elementwise_tile *tile, elementwise_likelihood likelihood,
-                              prologue_mode mode, vector_group g, element_terms *terms,
-                              vmask *refused) {
-    vreal target[ELEMENTWISE_GROUP], given[FL_MAX_PARAMETERS][ELEMENTWISE_GROUP];
-    load_group(tile->target, g, target);
-    EACH_PARAMETER(p) {
-        if (p != LAST_PARAMETER || mode != CACHED) load_group(tile->parameter[p], g, given[p]);
-    }
-    const real *cached = NULL;
-    if (mode == CACHED)
-        cached = tile->cache->values + (tile->parameter[LAST_PARAMETER].stride ? g.at : 0);
-    EACH_IN_GROUP(i, g.vectors) {
-        element_prologue prologue = {.refused = v_first_lanes(0)};
-        if (mode == CACHED) EACH_IN_GROUP(k, PROLOGUE_VALUES)
-        prologue.value[k] = v_load(cached + k * CACHE_PITCH + i * LANES);
-        else prologue =
-            likelihood.prologue(given[LAST_PARAMETER][i], likelihood.constants, mode == CAREFUL);
-        vreal others[FL_MAX_PARAMETERS];
+                              vector_group g, const element_prologue *prologue,
+                              element_terms *terms) {
+    vreal target[ELEMENTWISE_GROUP], given[LAST_PARAMETER][ELEMENTWISE_GROUP];
+    load_group(&tile->target, g, target);
+    EACH_IN_GROUP(p, LAST_PARAMETER) load_group(&tile->parameter[p], g, given[p]);
+    EACH_VECTOR_OF(i, g) {
+        vreal others[LAST_PARAMETER];
         EACH_IN_GROUP(p, LAST_PARAMETER) others[p] = given[p][i];
-        terms[i] = likelihood.formula(target[i], others, prologue.value, likelihood.constants,
-                                      mode == CAREFUL);
-        refused[i] = prologue.refused;
+        terms[i] = likelihood.formula(target[i], others, prologue[i].value, likelihood.constants,
+                                      g.mode == CAREFUL);
     }
 }
 
-FL_INLINE void weigh_group(const elementwise_tile *tile, vector_group g, element_terms *terms,
-                           vmask *refused) {
-    if (__builtin_expect(!tile->weight.data && g.count == LANES, 1)) {
-        EACH_IN_GROUP(i, g.vectors) EACH_PARAMETER(p) terms[i].gradient[p] *= tile->gradient_factor;
+FL_INLINE void weigh_group(const elementwise_tile *tile, vector_group g,
+                           const element_prologue *prologue, element_terms *terms, vmask *refused) {
+    if (__builtin_expect(UNLESS_TRAINING(g, !tile->weight.data, true) && g.count == LANES, 1)) {
+        EACH_VECTOR_OF(i, g) {
+            *refused |= prologue[i].refused;
+            EACH_PARAMETER(p) terms[i].gradient[p] *= tile->gradient_factor;
+        }
         return;
     }
     vreal weight[ELEMENTWISE_GROUP];
-    if (tile->weight.data)
-        load_group(tile->weight, g, weight);
+    if (tile->weight.data || g.vectors > 1)
+        load_group(&tile->weight, g, weight);
     else
-        EACH_IN_GROUP(i, g.vectors) weight[i] = v_fill_rest(v_splat(1), g.count, V_ZERO);
-    EACH_IN_GROUP(i, g.vectors) {
+        weight[0] = v_fill_rest(v_splat(1), g.count, V_ZERO);
+    EACH_VECTOR_OF(i, g) {
         vmask live = v_nonzero(weight[i]);
         vreal factor = weight[i] * tile->gradient_factor;
-        refused[i] &= live;
+        *refused |= prologue[i].refused & live;
         terms[i].loss = v_keep(live, weight[i] * terms[i].loss);
         EACH_PARAMETER(p) terms[i].gradient[p] = v_keep(live, factor * terms[i].gradient[p]);
     }
 }
 
-FL_INLINE void deliver_group(tile_array array, bool totals, wide_sum *sum, vector_group g,
-                             const vreal *v) {
-    if (array.data) store_group(array, g, v);
-    if (totals) EACH_IN_GROUP(i, g.vectors) wide_sum_add(sum, v[i]);
+FL_INLINE void deliver_group(const tile_array *array, bool stores, bool totals, wide_sum *sum,
+                             vector_group g, const vreal *v) {
+    if (stores) store_group(array, g, v);
+    if (totals && g.vectors == 1) wide_sum_add(sum, v[0]);
+    if (totals && g.vectors > 1) wide_sum_add_four(sum, v);
 }
 
 FL_INLINE void run_group(const elementwise_tile *tile, elementwise_likelihood likelihood,
-                         prologue_mode mode, vector_group g, elementwise_tally *tally) {
+                         vector_group g, elementwise_tally *tally) {
+    element_prologue prologue[ELEMENTWISE_GROUP];
     element_terms terms[ELEMENTWISE_GROUP];
-    vmask refused[ELEMENTWISE_GROUP];
-    evaluate_group(tile, likelihood, mode, g, terms, refused);
-    weigh_group(tile, g, terms, refused);
     vreal result[ELEMENTWISE_GROUP];
-    EACH_IN_GROUP(i, g.vectors) {
-        tally->refused |= refused[i];
-        result[i] = terms[i].loss;
-    }
-    deliver_group(tile->losses, tile->totals_loss, &tally->loss, g, result);
+    prepare_group(tile, likelihood, g, prologue);
+    evaluate_group(tile, likelihood, g, prologue, terms);
+    weigh_group(tile, g, prologue, terms, &tally->refused);
+    EACH_VECTOR_OF(i, g) result[i] = terms[i].loss;
+    deliver_group(&tile->losses, UNLESS_TRAINING(g, tile->losses.data, false),
+                  UNLESS_TRAINING(g, tile->totals_loss, true), &tally->loss, g, result);
+    if (g.kind == PACKED_LOSS_ONLY) return;
     EACH_PARAMETER(p) {
-        EACH_IN_GROUP(i, g.vectors) result[i] = terms[i].gradient[p];
-        deliver_group(tile->gradient[p], tile->totals_gradient[p], &tally->gradient[p], g, result);
+        EACH_VECTOR_OF(i, g) result[i] = terms[i].gradient[p];
+        deliver_group(&tile->gradient[p], UNLESS_TRAINING(g, tile->gradient[p].data, true),
+                      UNLESS_TRAINING(g, tile->totals_gradient[p], false), &tally->gradient[p], g,
+                      result);
     }
 }
 
-FL_INLINE bool is_plain(tile_array array) {
-    return array.access == PACKED && array.stride == sizeof(real);
+/* Returns where the groups ended. */
+FL_INLINE int64_t run_groups(const elementwise_tile *tile, elementwise_likelihood likelihood,
+                             prologue_mode mode, tile_kind kind, int64_t at, int64_t end,
+                             elementwise_tally *tally) {
+    for (; at + UNIFORM_LENGTH <= end; at += UNIFORM_LENGTH)
+        run_group(tile, likelihood, (vector_group){at, ELEMENTWISE_GROUP, LANES, mode, kind},
+                  tally);
+    return at;
 }
 
-/* Whether the tile is of the commonest kind, for which a loop without any branch is worth having:
- * dense, unweighted, with a total loss and all gradients. If so, `plain` is the same tile, with all
- * that made constant. */
-FL_INLINE bool as_plain(const elementwise_tile *tile, elementwise_tile *plain) {
-    bool is =
-        is_plain(tile->target) && !tile->weight.data && !tile->losses.data && tile->totals_loss;
-    *plain = (elementwise_tile){.target = {tile->target.data, PACKED, sizeof(real)},
-                                .totals_loss = true,
-                                .gradient_factor = tile->gradient_factor};
-    EACH_PARAMETER(p) {
-        is = is && is_plain(tile->parameter[p]) && tile->gradient[p].data &&
-             is_plain(tile->gradient[p]);
-        plain->parameter[p] = (tile_array){tile->parameter[p].data, PACKED, sizeof(real)};
-        plain->gradient[p] = (tile_array){tile->gradient[p].data, PACKED, sizeof(real)};
-    }
-    return is;
-}
-
-/* The tile comes by value, so that the compiler knows that no store changes it. */
-FL_INLINE bool try_tile(const elementwise_tile tile, elementwise_likelihood likelihood,
+FL_INLINE bool try_tile(const elementwise_tile *tile, elementwise_likelihood likelihood,
                         prologue_mode mode, fl_sum *sums) {
-    elementwise_tally tally = {0};
+    elementwise_tally tally;
+    tally.refused = v_first_lanes(0);
+    tally.loss = WIDE_ZERO;
+    EACH_PARAMETER(p) tally.gradient[p] = WIDE_ZERO;
     fl_sum found[FL_MAX_SUMS] = {{0}};
-    for (int64_t at = 0; at < tile.length;) {
-        int64_t end = fl_min(at + WIDE_SUM_CHUNK * LANES, tile.length);
-        elementwise_tile plain;
-        if (mode == QUICK && as_plain(&tile, &plain))
-            for (; at + UNIFORM_LENGTH <= end; at += UNIFORM_LENGTH)
-                run_group(&plain, likelihood, mode, (vector_group){at, ELEMENTWISE_GROUP, LANES},
-                          &tally);
-        for (; mode != CAREFUL && at + UNIFORM_LENGTH <= end; at += UNIFORM_LENGTH)
-            run_group(&tile, likelihood, mode, (vector_group){at, ELEMENTWISE_GROUP, LANES},
-                      &tally);
+    for (int64_t at = 0; at < tile->length;) {
+        int64_t end = fl_min(at + WIDE_SUM_CHUNK * LANES, tile->length);
+        if (mode == QUICK && tile->kind == PACKED_TRAINING)
+            at = run_groups(tile, likelihood, mode, PACKED_TRAINING, at, end, &tally);
+        else if (mode != CAREFUL && tile->kind == PACKED_LOSS_ONLY)
+            at = run_groups(tile, likelihood, mode, PACKED_LOSS_ONLY, at, end, &tally);
+        else if (mode != CAREFUL && tile->kind != ANY_TILE)
+            at = run_groups(tile, likelihood, mode, PACKED_TILE, at, end, &tally);
+        else if (mode != CAREFUL)
+            at = run_groups(tile, likelihood, mode, ANY_TILE, at, end, &tally);
         for (; at < end; at += LANES)
-            run_group(&tile, likelihood, mode, (vector_group){at, 1, (int)fl_min(end - at, LANES)},
-                      &tally);
-        if (tile.totals_loss) wide_sum_settle(&tally.loss, &found[0]);
+            run_group(tile, likelihood,
+                      (vector_group){at, 1, (int)fl_min(end - at, LANES), mode, ANY_TILE}, &tally);
+        if (tile->totals_loss) wide_sum_settle(&tally.loss, &found[0]);
         EACH_PARAMETER(p) {
-            if (tile.totals_gradient[p]) wide_sum_settle(&tally.gradient[p], &found[1 + p]);
+            if (tile->totals_gradient[p]) wide_sum_settle(&tally.gradient[p], &found[1 + p]);
         }
     }
     if (v_any(tally.refused)) return false;
     for (int k = 0; k < FL_MAX_SUMS; k++)
-        if (k == 0 || tile.totals_gradient[k - 1]) fl_sum_add(&sums[k], fl_sum_value(found[k]));
+        if (k == 0 || tile->totals_gradient[k - 1]) fl_sum_add(&sums[k], fl_sum_value(found[k]));
     return true;
 }
 
@@ -167,8 +188,9 @@ FL_INLINE void fill_cache(const elementwise_tile *tile, elementwise_likelihood l
         element_prologue prologue = likelihood.prologue(
             v_load_first((const real *)last.data + at, count), likelihood.constants, false);
         refused |= prologue.refused & v_first_lanes(count);
-        EACH_IN_GROUP(k, PROLOGUE_VALUES)
-        v_store(cache->values + k * CACHE_PITCH + at, prologue.value[k]);
+        EACH_IN_GROUP(k, PROLOGUE_VALUES) {
+            v_store(cache->values + k * CACHE_PITCH + at, prologue.value[k]);
+        }
     }
     cache->state = v_any(refused) ? CACHE_REFUSED : CACHE_FILLED;
 }
@@ -177,8 +199,8 @@ FL_INLINE bool elementwise_loop(const elementwise_tile *tile, elementwise_likeli
                                 fl_sum *sums) {
     if (tile->cache && tile->cache->state == CACHE_EMPTY) fill_cache(tile, likelihood);
     if (tile->cache && tile->cache->state == CACHE_FILLED)
-        return try_tile(*tile, likelihood, CACHED, sums);
-    return try_tile(*tile, likelihood, QUICK, sums) || try_tile(*tile, likelihood, CAREFUL, sums);
+        return try_tile(tile, likelihood, CACHED, sums);
+    return try_tile(tile, likelihood, QUICK, sums) || try_tile(tile, likelihood, CAREFUL, sums);
 }
 
 #endif

@@ -46,6 +46,7 @@ typedef struct {
     FL_ALIGNED real buffer[OPERAND_COUNT][MAX_TILE + 5 * 64 / sizeof(real)];
     FL_ALIGNED double group_sums[FL_MAX_PARAMETERS][MAX_TILE];
     FL_ALIGNED double wide_weights[MAX_TILE];
+    int64_t group_elements; /* how many of the group_sums have been started */
     prologue_cache cache;
     box_identity last_box[LOSSES]; /* a broadcast input is often the same in the next tile */
 } workspace;
@@ -53,6 +54,7 @@ _Static_assert(sizeof(workspace) <= FL_SCRATCH_BYTES, "the scratch block is too 
 
 static inline workspace *fresh_workspace(void) {
     workspace *work = fl_scratch();
+    work->group_elements = 0;
     for (int k = 0; k < LOSSES; k++) work->last_box[k].data = NULL;
     return work;
 }
@@ -78,7 +80,7 @@ FL_INLINE tile_array in_place(const elementwise_plan *plan, int operand, const f
     int64_t stride = box->rank ? box->axis[0].stride : fl_itemsize(box->dtype);
     vector_access access =
         box->rank > 1 ? NO_VECTOR_ACCESS : access_to_operand(plan, operand, stride);
-    return (tile_array){box->data, access, (int)stride};
+    return (tile_array){box->data, access, stride};
 }
 
 FL_INLINE tile_array open_input(const elementwise_plan *plan, int operand, fl_box *box,
@@ -114,12 +116,26 @@ static inline void close_output(const elementwise_plan *plan, int operand, const
     const real *restrict values = work->buffer[operand];
     if (operand >= GRADIENT && plan->role[operand - GRADIENT] == GROUPED) {
         double *restrict sums = work->group_sums[operand - GRADIENT];
-        for (int64_t i = 0, count = tile->elements; i < count; i++) sums[i] += values[i];
+        const int64_t count = tile->elements, started = fl_min(work->group_elements, count);
+        for (int64_t i = 0; i < started; i++) sums[i] += values[i];
+        for (int64_t i = started; i < count; i++) sums[i] = values[i];
         return;
     }
     fl_box box;
     fl_box_init(&box, plan->operand, &plan->grid, tile, operand);
     store_box(&box, values);
+}
+
+FL_INLINE tile_kind kind_of_tile(const elementwise_plan *plan, const tile_array *array) {
+    bool packed = true, any_gradient = false;
+    bool trains = plan->totals_loss && !array[WEIGHT].data && !array[LOSSES].data;
+    EACH_IN_GROUP(k, OPERAND_COUNT) packed &= array[k].access == PACKED;
+    EACH_PARAMETER(p) {
+        any_gradient |= plan->role[p] != UNWANTED;
+        trains &= array[GRADIENT + p].data != NULL;
+    }
+    if (!packed) return ANY_TILE;
+    return trains ? PACKED_TRAINING : any_gradient ? PACKED_TILE : PACKED_LOSS_ONLY;
 }
 
 static inline bool run_tile(const elementwise_plan *plan, const fl_tile *tile, workspace *work,
@@ -142,6 +158,7 @@ static inline bool run_tile(const elementwise_plan *plan, const fl_tile *tile, w
     view.losses = array[LOSSES];
     view.totals_loss = plan->totals_loss;
     view.gradient_factor = plan->gradient_factor;
+    view.kind = kind_of_tile(plan, array);
     EACH_PARAMETER(p) {
         view.parameter[p] = array[PARAMETER + p];
         view.gradient[p] = array[GRADIENT + p];
@@ -154,6 +171,7 @@ static inline bool run_tile(const elementwise_plan *plan, const fl_tile *tile, w
     FL_UNROLL
     for (int k = LOSSES; k < OPERAND_COUNT; k++)
         if (array[k].data == (char *)work->buffer[k]) close_output(plan, k, tile, work);
+    work->group_elements = fl_max(work->group_elements, tile->elements);
     return true;
 }
 
