@@ -1,6 +1,8 @@
 """The arrays of a case: seeded, and the same for every contestant."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 
 import ml_dtypes  # noqa: F401 (teaches NumPy the name "bfloat16")
 import numpy as np
@@ -25,13 +27,16 @@ def differentiated(case: Case) -> tuple[str, ...]:
     return ("mean", case.scale) if case.family == "gaussian_nll" else ("logits",)
 
 
-def empty(shape: tuple[int, ...], case: Case) -> np.ndarray:
-    """Return a new array in the case's dtype and layout."""
+def allocator(shape: tuple[int, ...], case: Case) -> Callable[[], np.ndarray]:
+    """Return a call that makes a new array in the case's dtype and layout."""
+    dtype = np.dtype(case.dtype)
     if case.layout == "sliced" and len(shape) > 1:
-        return np.empty((shape[0], shape[1] + 1, *shape[2:]), case.dtype)[:, :-1]
+        wider = (shape[0], shape[1] + 1, *shape[2:])
+        return lambda: np.empty(wider, dtype)[:, :-1]
     if case.layout == "stepped":
-        return np.empty((*shape[:-1], 2 * shape[-1]), case.dtype)[..., ::2]
-    return np.empty(shape, case.dtype, order="F" if case.layout == "F" else "C")
+        doubled = (*shape[:-1], 2 * shape[-1])
+        return lambda: np.empty(doubled, dtype)[..., ::2]
+    return partial(np.empty, shape, dtype, "F" if case.layout == "F" else "C")
 
 
 def empty_columns(case: Case) -> tuple[np.ndarray, np.ndarray]:
@@ -112,6 +117,6 @@ def _weights(shape: int | tuple[int, ...], case: Case, rng: np.random.Generator)
 
 
 def _laid_out(values: np.ndarray, case: Case) -> np.ndarray:
-    array = empty(values.shape, case)
+    array = allocator(values.shape, case)()
     array[...] = values
     return array

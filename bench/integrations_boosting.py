@@ -9,7 +9,7 @@ import numpy as np
 from bench.inputs import SMOOTHING
 from bench.integrations_boosting_peers import Round, jax_call, numba_calls, numpy_call
 from bench.integrations_sweep import Contest
-from bench.sweep import CLASS_COUNTS, _Dice
+from bench.sweep import CLASS_COUNTS, Dice
 from fastlik.boosting import cross_entropy_objective, gaussian_objective
 
 SCORES = {"lightgbm": (np.float64, "F"), "xgboost": (np.float32, "C")}
@@ -73,7 +73,7 @@ class BoostingCase:
 
 def draw_cases(seed: int, largest_bytes: float) -> Iterator[BoostingCase]:
     """Yield cases without end. The number of records is log-uniform, from one upwards."""
-    dice = _Dice(seed)
+    dice = Dice(seed)
     many = [count for count in CLASS_COUNTS if 2 < count <= MOST_CLASSES]
     while True:
         library = dice.choice(list(SCORES))

@@ -18,7 +18,7 @@ from bench import agreement
 from bench.cases import parse_shape
 from bench.products import leaderboard
 from bench.report import Row
-from bench.sweep import _Dice as Dice
+from bench.sweep import Dice
 from bench.timing import (
     Call,
     describe_machine,

@@ -7,14 +7,13 @@ import argparse
 import math
 import re
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
 from bench.agreement import parts
 from bench.cases import Case
 from bench.inputs import make_inputs
-from bench.peers.with_fastlik import new_out, public_call
+from bench.peers.with_fastlik import out_maker, public_call
 from bench.timing import describe_machine, markdown_table, peak_memory, race, verdict
 
 # The axis of length 1 is the one that grows.
@@ -47,10 +46,10 @@ def measure(template: Case, megabytes: float) -> tuple[int, float]:
     inputs = make_inputs(case)
     call = public_call(case, inputs)
     if template.out:
-        out = new_out(case, inputs)
+        out = out_maker(case, inputs)()
         for array in parts(out):
             array.fill(0)  # makes it resident
-        call = partial(call, out=out)
+        call = public_call(case, inputs | {"out": out})
 
     results = []
     peak = peak_memory(lambda: results.extend(parts(call())))

@@ -24,7 +24,7 @@ CLASS_COUNTS = (2, 3, 5, 16, 17, 31, 33, 100, 1_001, 262_144)
 CACHE_BYTES = 32e6  # a typical last-level cache
 
 
-class _Dice(random.Random):
+class Dice(random.Random):
     def chance(self, probability: float) -> bool:
         return self.random() < probability
 
@@ -37,7 +37,7 @@ class _Dice(random.Random):
 
 def draw_cases(seed: int, largest_bytes: float, api: str = "numpy") -> Iterator[Case]:
     """Yield cases without end. The number of records is log-uniform, from one upwards."""
-    dice = _Dice(seed)
+    dice = Dice(seed)
     # The two widest instruction sets; the portable fallback is not held to the targets.
     isas = [isa for isa in fl.info()["available_isas"] if isa != "generic"] or [None]
     functions = get_args(Function)[: 4 if api == "torch" else None]
@@ -60,7 +60,7 @@ def draw_cases(seed: int, largest_bytes: float, api: str = "numpy") -> Iterator[
         yield replace(case, isa=None if isa == fl.info()["isa"] else isa)
 
 
-def _draw_categorical(case: Case, elements: float, dice: _Dice) -> Case:
+def _draw_categorical(case: Case, elements: float, dice: Dice) -> Case:
     classes = dice.choice(CLASS_COUNTS)
     records = dice.log_uniform(elements / classes)
     batch = min(records, 8)
@@ -89,7 +89,7 @@ def _draw_categorical(case: Case, elements: float, dice: _Dice) -> Case:
     )
 
 
-def _draw_gaussian(case: Case, elements: float, dice: _Dice) -> Case:
+def _draw_gaussian(case: Case, elements: float, dice: Dice) -> Case:
     outputs = dice.choice((None, None, None, None, 2, 3, 4, 17, 100, 1_001))
     records = dice.log_uniform(elements / 3 / (outputs or 1))  # three arrays
     lines = 0 if outputs is None else 1

@@ -17,7 +17,7 @@ from bench import agreement
 from bench.products import leaderboard, network_products
 from bench.report import Row
 from bench.store import NO_FORM, WRONG
-from bench.sweep import _Dice as Dice
+from bench.sweep import Dice
 from bench.timing import Call, describe_machine, race
 from bench.trainer_cases import METHODS_WITH_Y, Case, Form, Labels
 from bench.trainer_peers import PEERS, Fastlik, peers_for

@@ -6,6 +6,7 @@
 include "_bindings/declarations.pxi"
 include "_bindings/arrays.pxi"
 include "_bindings/results.pxi"
+include "_bindings/out.pxi"
 include "_bindings/batch.pxi"
 include "_bindings/runtime.pxi"
 include "_bindings/categorical.pxi"

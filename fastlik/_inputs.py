@@ -17,7 +17,8 @@ def to_array(value: Any, name: str) -> NDArray[Any]:
     if hasattr(type(value), "nnz"):
         raise TypeError(f"{name} is a sparse array: make it dense, as with .toarray()")
     try:
-        array = np.asarray(value)
+        # np.asarray spends 25 us on a DataFrame, looking for attributes among its columns.
+        array = np.asarray(value.values if hasattr(type(value), "iloc") else value)
     except (TypeError, RuntimeError) as error:
         raise TypeError(
             f"NumPy cannot read {name} ({error}): for PyTorch tensors, use fastlik.torch"

@@ -2,11 +2,9 @@
 
 from functools import partial
 
-import numpy as np
-
 import fastlik as fl
 from bench.cases import Case
-from bench.inputs import SMOOTHING, Inputs, differentiated, empty, empty_columns
+from bench.inputs import SMOOTHING, Inputs, allocator, differentiated, empty_columns
 from bench.timing import Call
 
 
@@ -24,14 +22,21 @@ def public_call(case: Case, inputs: Inputs) -> Call:
         options["reduction"] = case.reduction
     if case.smoothing:
         options["label_smoothing"] = SMOOTHING
-    call = partial(getattr(fl, case.function), *arrays, **options)
-    return (lambda: call(out=new_out(case, inputs))) if case.out else call
+    # Spelled out and compiled: passing keywords on through a dict takes a fifth of a small call.
+    names = {f"array_{i}": array for i, array in enumerate(arrays)}
+    arguments = [*names, *(f"{name}={name}" for name in options)]
+    if case.out:
+        names["new_out"] = out_maker(case, inputs)
+        arguments.append("out=new_out()")
+    call = f"lambda: fl.{case.function}({', '.join(arguments)})"
+    return eval(call, {"fl": fl, **names, **options})
 
 
-def new_out(case: Case, inputs: Inputs) -> np.ndarray | tuple[np.ndarray, ...]:
-    """Return a value for the `out` argument, laid out as the inputs are."""
+def out_maker(case: Case, inputs: Inputs) -> Call:
+    """Return a call that makes a value for the `out` argument, laid out as the inputs are."""
     if case.family != "gaussian_nll":
-        return empty(case.shape, case)
+        return allocator(case.shape, case)
     if case.layout == "columns":
-        return empty_columns(case)
-    return tuple(empty(inputs[name].shape, case) for name in differentiated(case))
+        return partial(empty_columns, case)
+    new_mean, new_scale = (allocator(inputs[name].shape, case) for name in differentiated(case))
+    return lambda: (new_mean(), new_scale())

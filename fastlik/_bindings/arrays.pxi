@@ -1,4 +1,4 @@
-# NumPy arrays on their way to and from C: types, layout, and `out`.
+# NumPy arrays on their way to and from C: types and layout.
 
 cimport numpy as cnp
 from cpython.ref cimport Py_INCREF
@@ -157,84 +157,6 @@ cdef inline int axis_index(axis, int rank, str name) except -1:
 
 cdef inline object gradient_dtype(ndarray argument, fl_dtype computing_type):
     return argument.descr if is_float(argument) else numpy_dtype(computing_type)
-
-
-cdef inline ndarray result_for(ndarray argument, fl_dtype computing_type, out):
-    """Where C writes a native argument's gradient: `out` if it can, or else a new array."""
-    if out is not None and is_native(<ndarray>out):
-        return <ndarray>out
-    return empty_like(argument, gradient_dtype(argument, computing_type))
-
-
-cdef inline object deliver(ndarray result, out):
-    if out is None or out is result:
-        return result
-    np.copyto(out, result)
-    return out
-
-
-cdef bint overlaps_itself(ndarray array) noexcept:
-    """Whether some axis fails to step clear of all that the closer axes span."""
-    cdef int i, j
-    cdef cnp.npy_intp span
-    for i in range(array.ndim):
-        span = cnp.PyArray_ITEMSIZE(array)
-        for j in range(array.ndim):
-            if j != i and abs(array.strides[j]) <= abs(array.strides[i]):
-                span += abs(array.strides[j]) * (array.shape[j] - 1)
-        if array.shape[i] > 1 and abs(array.strides[i]) < span:
-            return True
-    return False
-
-
-cdef int check_out(out, str name, ndarray argument, fl_dtype computing_type) except -1:
-    """That `out` can receive the gradient for `argument`."""
-    if not cnp.PyArray_Check(out):
-        raise TypeError(f"{name} is a {type(out).__name__}: pass a NumPy array")
-    cdef ndarray array = numeric(out, name) if is_float(<ndarray>out) else <ndarray>out
-    if not has_shape(array, argument.ndim, argument.shape):
-        raise ValueError(f"{name} has shape {shape_of(array)}: it must be {shape_of(argument)}")
-    if dtype_of(array) != (dtype_of(argument) if is_float(argument) else computing_type):
-        wanted = gradient_dtype(argument, computing_type)
-        raise ValueError(f"{name} has dtype {array.dtype}: it must be {wanted}")
-    if not cnp.PyArray_ISWRITEABLE(array):
-        raise ValueError(f"{name} is read-only: pass a writeable array")
-    if not cnp.PyArray_ISONESEGMENT(array) and overlaps_itself(array):
-        raise ValueError(f"{name} has elements that share memory: pass an ordinary array or slice")
-    return 0
-
-
-cdef inline (char *, char *) memory_bounds(ndarray array) noexcept:
-    cdef char *low = cnp.PyArray_BYTES(array)
-    cdef char *high = low + cnp.PyArray_ITEMSIZE(array)
-    cdef int i
-    for i in range(array.ndim):
-        if array.strides[i] < 0:
-            low += array.strides[i] * (array.shape[i] - 1)
-        else:
-            high += array.strides[i] * (array.shape[i] - 1)
-    return low, high
-
-
-cdef int check_apart(ndarray out, str out_name, ndarray other, str name) except -1:
-    if other is None:
-        return 0
-    low, high = memory_bounds(out)
-    other_low, other_high = memory_bounds(other)
-    if low < other_high and other_low < high and _inputs.share_elements(out, other):
-        raise ValueError(f"{out_name} shares memory with {name}: pass a separate array")
-    return 0
-
-
-cdef int check_out_or_in_place(out, ndarray argument, str name) except -1:
-    """As `check_out`; and `out` is either the very same view as `argument`, or apart from it."""
-    check_out(out, "out", argument, computing_type_of(argument))
-    cdef ndarray array = <ndarray>out
-    cdef bint same = array.data == argument.data and dtype_of(array) == dtype_of(argument)
-    cdef int i
-    for i in range(array.ndim):
-        same = same and (array.shape[i] == 1 or array.strides[i] == argument.strides[i])
-    return 0 if same else check_apart(array, "out", argument, name)
 
 
 cdef inline PyThreadState *release_gil_unless_tiny(int64_t elements) noexcept:

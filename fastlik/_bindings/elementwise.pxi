@@ -30,7 +30,7 @@ cdef inline ndarray operand(value, str name, int *widest):
 
 
 cdef tuple checked_outs(
-    out, tuple names, tuple given, list parameters, fl_dtype computing_type,
+    out, tuple names, tuple given, tuple parameters, fl_dtype computing_type,
     ndarray target, ndarray sample_weight,
 ):
     if not isinstance(out, (tuple, list)):
@@ -58,68 +58,88 @@ cdef tuple checked_outs(
     return outs
 
 
-cdef object run_elementwise(
-    elementwise_kernel kernel, const void *options, explain, tuple names, tuple given, target_given,
-    reduction, sample_weight_given, bint with_gradient, out,
-):
-    """The loss, or the loss and a gradient for each of the parameters `given`.
+cdef struct parameter_strides:
+    int64_t values[FL_MAX_RANK]
+    int64_t gradient[FL_MAX_RANK]
 
-    `explain(last name, last parameter, shape, sample weight, dtype)` makes the error for a value
-    outside the likelihood's domain.
+
+cdef inline ndarray set_parameter(
+    fl_elementwise_problem *problem, int p, parameter_strides *strides, ndarray parameter,
+    str name, ndarray target, bint is_number, bint with_gradient, out,
+):
+    """Returns the array for its gradient, if that is wanted. `parameter` is native."""
+    cdef int first_axis = target.ndim - parameter.ndim
+    if not broadcast(parameter, first_axis, target.ndim, target.shape, strides.values):
+        raise ValueError(
+            f"{name} has shape {shape_of(parameter)}, which does not broadcast to "
+            f"target's shape {shape_of(target)}: reshape one of them"
+        )
+    problem.parameter[p] = c_array(parameter, strides.values)
+    if not with_gradient:
+        return None
+    cdef ndarray gradient
+    if is_number and out is None:
+        gradient = empty(0, NULL, problem.batch.computing_type)
+    else:
+        gradient = result_for(parameter, problem.batch.computing_type, out)
+    if cnp.PyArray_SIZE(target) == 0:
+        gradient.fill(0)
+    broadcast(gradient, first_axis, target.ndim, target.shape, strides.gradient)
+    problem.gradient[p] = c_array(gradient, strides.gradient)
+    return gradient
+
+
+cdef object run_elementwise(
+    elementwise_kernel kernel, const void *options, explain, tuple names, first_given, last_given,
+    target_given, reduction, sample_weight_given, bint with_gradient, out,
+):
+    """The loss, or the loss and a gradient for each parameter.
+
+    With one name, the only parameter is `last_given`. `explain(last name, last parameter, shape,
+    sample weight, dtype)` makes the error for a value outside the likelihood's domain.
     """
     cdef int widest = NOT_NUMERIC
-    cdef Py_ssize_t p, count = len(given)
-    cdef list parameters = [operand(given[p], names[p], &widest) for p in range(count)]
+    cdef Py_ssize_t count = len(names), skipped = FL_MAX_PARAMETERS - count
+    cdef str last_name = names[count - 1]
+    cdef ndarray first = None if skipped else operand(first_given, names[0], &widest)
+    cdef ndarray last = operand(last_given, last_name, &widest)
     cdef ndarray target = operand(target_given, "target", &widest)
-    cdef ndarray sample_weight = None, losses = None, parameter, gradient
+    cdef ndarray sample_weight = None, losses = None, d_first = None, d_last
     if sample_weight_given is not None:
         sample_weight = numeric(sample_weight_given, "sample_weight")
-    cdef bint is_double = widest == NOT_NUMERIC or widest == FL_FLOAT64
-    cdef fl_dtype computing_type = FL_FLOAT64 if is_double else FL_FLOAT32
-    cdef tuple outs = None
+    cdef fl_dtype computing_type = (
+        FL_FLOAT64 if widest == NOT_NUMERIC else computing_type_for(<fl_dtype>widest)
+    )
+    first_out = last_out = None
     if out is not None:
-        outs = checked_outs(out, names, given, parameters, computing_type, target, sample_weight)
+        first_out, last_out = (None,) * skipped + checked_outs(
+            out, names, (first_given, last_given)[skipped:], (first, last)[skipped:],
+            computing_type, target, sample_weight,
+        )
+    first, last = native(first), native(last)
     target, sample_weight = native(target), native(sample_weight)
 
     cdef fl_elementwise_problem problem
     cdef batch_strides strides
-    cdef int64_t parameter_strides[FL_MAX_PARAMETERS][FL_MAX_RANK]
-    cdef int64_t gradient_strides[FL_MAX_PARAMETERS][FL_MAX_RANK]
-    cdef int kind = reduction_kind_of(reduction), first_axis
+    cdef parameter_strides first_strides, last_strides
+    cdef int kind = reduction_kind_of(reduction)
     start_batch(&problem.batch, target, computing_type, kind)
-    problem.target = c_array(target)
-    cdef Py_ssize_t unused = FL_MAX_PARAMETERS - count
-    for p in range(FL_MAX_PARAMETERS):
-        problem.parameter[p] = problem.target
-        problem.gradient[p].data = NULL
+    problem.target = problem.parameter[0] = c_array(target)
+    problem.gradient[0].data = problem.gradient[1].data = NULL
     if sample_weight is not None:
         set_sample_weight(&problem.batch, sample_weight, 0, &strides)
     if kind == NONE:
         losses = empty_like(target, numpy_dtype(computing_type))
         set_losses(&problem.batch, losses, 0, &strides)
-
-    cdef list results = [losses] * (1 + count)
-    for p in range(count):
-        parameter = native(<ndarray>parameters[p])
-        parameters[p] = parameter
-        first_axis = target.ndim - parameter.ndim
-        if not broadcast(parameter, first_axis, target.ndim, target.shape, parameter_strides[p]):
-            raise ValueError(
-                f"{names[p]} has shape {shape_of(parameter)}, which does not broadcast to "
-                f"target's shape {shape_of(target)}: reshape one of them"
-            )
-        problem.parameter[unused + p] = c_array(parameter, parameter_strides[p])
-        if not with_gradient:
-            continue
-        if is_python_number(given[p]) and (outs is None or outs[p] is None):
-            gradient = empty(0, NULL, computing_type)
-        else:
-            gradient = result_for(parameter, computing_type, None if outs is None else outs[p])
-        if cnp.PyArray_SIZE(target) == 0:
-            gradient.fill(0)
-        broadcast(gradient, first_axis, target.ndim, target.shape, gradient_strides[p])
-        problem.gradient[unused + p] = c_array(gradient, gradient_strides[p])
-        results[1 + p] = gradient
+    if not skipped:
+        d_first = set_parameter(
+            &problem, 0, &first_strides, first, names[0], target, is_python_number(first_given),
+            with_gradient, first_out,
+        )
+    d_last = set_parameter(
+        &problem, 1, &last_strides, last, last_name, target, is_python_number(last_given),
+        with_gradient, last_out,
+    )
 
     cdef double total = 0
     cdef PyThreadState *state = release_gil_unless_tiny(cnp.PyArray_SIZE(target))
@@ -127,15 +147,10 @@ cdef object run_elementwise(
     retake_gil(state)
     if status != FL_OK:
         check_batch_status(status, sample_weight, &problem.batch)
-        raise explain(
-            names[count - 1], parameters[count - 1], shape_of(target), sample_weight,
-            numpy_dtype(computing_type),
-        )
-    if kind != NONE:
-        results[0] = total
+        raise explain(last_name, last, shape_of(target), sample_weight, numpy_dtype(computing_type))
+    loss = <object>losses if kind == NONE else <object>total
     if not with_gradient:
-        return results[0]
-    if outs is not None:
-        for p in range(count):
-            results[1 + p] = deliver(results[1 + p], outs[p])
-    return tuple(results)
+        return loss
+    if skipped:
+        return loss, deliver(d_last, last_out)
+    return loss, deliver(d_first, first_out), deliver(d_last, last_out)

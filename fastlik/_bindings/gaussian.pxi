@@ -8,23 +8,29 @@ cdef object explain_bad_scale = _errors.bad_scale
 
 
 cdef object run_gaussian(
-    mean, target, tuple scales, reduction, sample_weight, bint with_gradient, out
+    mean, target, sigma, var, log_sigma, log_var, reduction, sample_weight, bint with_gradient, out
 ):
-    cdef fl_gaussian_options options
-    cdef int form, count = 0
-    memset(&options, 0, sizeof(options))
-    for form in range(len(scales)):
-        if scales[form] is not None:
-            options.form = <fl_scale_form>form
-            count += 1
+    cdef int count = (
+        (sigma is not None) + (var is not None) + (log_sigma is not None) + (log_var is not None)
+    )
     if count != 1:
         raise TypeError(
             f"{count} scales were given: pass exactly one of sigma, var, log_sigma and log_var"
         )
-    form = options.form
+    cdef fl_gaussian_options options
+    memset(&options, 0, sizeof(options))
+    if sigma is not None:
+        options.form, scale = FL_SIGMA, sigma
+    elif var is not None:
+        options.form, scale = FL_VAR, var
+    elif log_sigma is not None:
+        options.form, scale = FL_LOG_SIGMA, log_sigma
+    else:
+        options.form, scale = FL_LOG_VAR, log_var
     return run_elementwise(
-        <elementwise_kernel>fl_gaussian_nll, &options, explain_bad_scale, GAUSSIAN_NAMES[form],
-        (mean, scales[form]), target, reduction, sample_weight, with_gradient, out,
+        <elementwise_kernel>fl_gaussian_nll, &options, explain_bad_scale,
+        GAUSSIAN_NAMES[<int>options.form], mean, scale, target, reduction, sample_weight,
+        with_gradient, out,
     )
 
 
@@ -52,7 +58,7 @@ def gaussian_nll(
     float, or for "none" an array of weighted losses
     """
     return run_gaussian(
-        mean, target, (sigma, var, log_sigma, log_var), reduction, sample_weight, False, None
+        mean, target, sigma, var, log_sigma, log_var, reduction, sample_weight, False, None
     )
 
 
@@ -67,5 +73,5 @@ def gaussian_nll_and_grad(
     that receive them.
     """
     return run_gaussian(
-        mean, target, (sigma, var, log_sigma, log_var), reduction, sample_weight, True, out
+        mean, target, sigma, var, log_sigma, log_var, reduction, sample_weight, True, out
     )

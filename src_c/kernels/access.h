@@ -93,6 +93,15 @@ FL_INLINE void v_store_by(vector_access access, void *data, vreal v, int count) 
         v_store_unpacked(access, data, v, count);
 }
 
+/* A copy whose whole cache lines bypass the cache. */
+static inline void stream_reals(real *to, const real *from, int64_t length) {
+    const int64_t line = 64 / sizeof(real), head = (int64_t)(-(uintptr_t)to % 64 / sizeof(real));
+    const int64_t begin = head < length ? head : length, end = begin + ((length - begin) & -line);
+    for (int64_t at = begin; at < end; at += LANES) v_store_streaming(to + at, v_load(from + at));
+    memcpy(to, from, (size_t)begin * sizeof(real));
+    memcpy(to + end, from + end, (size_t)(length - end) * sizeof(real));
+}
+
 #define ACCESS_CASE(access, constant, value, ...)                                                  \
     if (__builtin_expect((access) == value, value == PACKED)) {                                    \
         const vector_access constant = value;                                                      \

@@ -70,7 +70,7 @@ class _Draw:
         if self.one_in(6):
             values.round(out=values)  # ties
         if self.one_in(6):
-            values += self.choice([-100, 100, 1e4, -1e4])
+            values += self.choice([-100, 100, 1e4, -1e4, -25, 40, -180, 498])
         if self.one_in(4):
             subnormal, huge = (
                 3 * float(FINFO[dtype].smallest_subnormal),

@@ -39,11 +39,10 @@ def test_gaussian(dtype):
         assert_repeats(results, expected)
 
 
-@pytest.mark.parametrize("classes", [10, 1001])
+@pytest.mark.parametrize("classes", [3, 10, 1001])
 def test_cross_entropy(dtype, classes):
     x = normal((37, classes), dtype)
     expected = oracle.cross_entropy_and_grad(x, labels_for(x), reduction="none")
-    results = fl.cross_entropy_and_grad(
-        repeated(x, x), repeated(labels_for(x), x), reduction="none"
-    )
-    assert_repeats(results, expected)
+    x, labels = repeated(x, x), repeated(labels_for(x), x)
+    for out in (None, lay_out(x, shift=8)):
+        assert_repeats(fl.cross_entropy_and_grad(x, labels, reduction="none", out=out), expected)

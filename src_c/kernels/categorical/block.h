@@ -7,6 +7,7 @@
 #ifndef FL_CATEGORICAL_BLOCK_H
 #define FL_CATEGORICAL_BLOCK_H
 
+#include "kernels/access.h"
 #include "kernels/categorical/plan.h"
 #include "kernels/transfer.h"
 #include "kernels/transpose.h"
@@ -152,10 +153,14 @@ static inline strips as_strips(const block *b, int operand, matrix loaded) {
 typedef struct {
     strips strips; /* what the last pass writes; it may be what that pass reads */
     block_matrix home;
+    bool streams;
 } block_output;
 
 static inline void open_output(const block *b, block_output *out) {
-    find_matrix(b, OUT, b->across ? b->buffers->staging : b->buffers->values, &out->home);
+    real *buffer = b->across ? b->buffers->staging : b->buffers->values;
+    find_matrix(b, OUT, buffer, &out->home);
+    out->streams = b->plan->streams && fl_box_is_packed(&out->home.box, REAL_DTYPE);
+    if (out->streams) out->home.matrix.data = buffer;
     out->strips = b->across ? (strips){b->buffers->values, b->strip_length}
                             : (strips){out->home.matrix.data, out->home.matrix.pitch};
 }
@@ -164,6 +169,7 @@ static inline void close_output(const block *b, const block_output *out) {
     const block_matrix *home = &out->home;
     if (b->across) interleave(b, home->matrix, home->by_record, out->strips.data, false);
     if (!home->is_direct) store_box(&home->box, home->matrix.data);
+    if (out->streams) stream_reals((real *)home->box.data, home->matrix.data, home->box.elements);
 }
 
 /* ---- For the passes ---- */

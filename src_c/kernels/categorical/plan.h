@@ -8,26 +8,19 @@
 
 #include <stdlib.h>
 
+#include "kernels/access.h"
 #include "runtime/grid.h"
-#include "simd/simd.h"
 
-#define TUNE(name, value)                                                                          \
-    ({                                                                                             \
-        static int64_t v_ = -1;                                                                    \
-        if (v_ < 0) v_ = getenv(#name) ? atol(getenv(#name)) : (value);                            \
-        v_;                                                                                        \
-    })
 #define IN_REALS(bytes) ((int64_t)((bytes) / sizeof(real)))
 #define MAX_RECORDS IN_REALS(2 << 10) /* in a tile */
 #define RECORD_RUN 64 /* records in a tile whose lanes run along classes that lie apart */
 #define BUFFER_ELEMENTS IN_REALS(256 << 10)
-#define L1_BLOCK IN_REALS(TUNE(L1, 24 << 10)) /* its exps stay in the L1 cache */
-#define SEGMENT_ALONG IN_REALS(TUNE(SEG, 128 << 10))
+#define L1_BLOCK IN_REALS(24 << 10) /* its exps stay in the L1 cache */
+#define SEGMENT_ALONG IN_REALS(128 << 10)
 #define LONGEST_BUFFERED_ROW IN_REALS(1280 << 10)
-#define COLUMN_RUN                                                                                 \
-    IN_REALS(TUNE(CR, 512)) /* the shortest piece of a column that memory delivers well */
+#define COLUMN_RUN IN_REALS(512) /* the shortest piece of a column that memory delivers well */
 /* Smaller logits are likely in cache, where a prefetch only takes lines from the next thread. */
-#define PREFETCHED_ELEMENTS IN_REALS(TUNE(PF, 6 << 20))
+#define PREFETCHED_ELEMENTS IN_REALS(8 << 20)
 #define FEW_RECORDS BY_PRECISION(40, 24)
 
 enum {
@@ -74,7 +67,7 @@ typedef struct {
     bool across;
     bool by_record[MATRIX_OPERANDS]; /* a record's classes are closer than a class's records */
     enum { TAKEN_AGAIN, KEPT_IN_OUT, KEPT_IN_SCRATCH } segment_exps; /* for its second visit */
-    bool prefetches;
+    bool prefetches, streams;
     prefetch_steps prefetch[MATRIX_OPERANDS];
     real *segment_sums; /* if NULL, each thread's scratch has room for them */
     fl_grid records, classes;
@@ -142,6 +135,15 @@ static inline prefetch_steps plan_prefetch(const categorical_plan *plan, int ope
                             plan->by_record[operand] ? LANES * class_ : class_};
 }
 
+/* Long rows gain nothing from it: they keep their exps in the output. */
+static inline bool streams_output(const categorical_plan *plan) {
+    const fl_array *out = &plan->operand[OUT];
+    return plan->records.elements * plan->classes.elements > STREAMED_ELEMENTS && out->data &&
+           out->data != plan->operand[LOGITS].data && plan->classes.tile_count == 1 &&
+           out->dtype == REAL_DTYPE && plan->classes.axis[0].stride[OUT] == sizeof(real) &&
+           plan->records.axis[0].stride[OUT] == plan->classes.elements * (int64_t)sizeof(real);
+}
+
 /* Needs the operands. */
 static inline void plan_blocks(categorical_plan *plan, int rank, const int64_t *shape,
                                uint64_t class_axes) {
@@ -154,6 +156,7 @@ static inline void plan_blocks(categorical_plan *plan, int rank, const int64_t *
     for (int k = 0; k < MATRIX_OPERANDS; k++) plan->by_record[k] = lies_by_record(plan, k);
     plan->across = lanes_run_across(plan);
     cut_into_blocks(plan);
+    plan->streams = streams_output(plan);
     plan->prefetches = plan->records.elements * plan->classes.elements > PREFETCHED_ELEMENTS;
     for (int k = 0; k < MATRIX_OPERANDS && plan->prefetches; k++)
         plan->prefetch[k] = plan_prefetch(plan, k);

@@ -49,7 +49,15 @@ static inline const int64_t *view_labels(fl_box *box, int64_t invalid, double *w
     }
     load_box_as_double(box, wide);
     if (is_64_bit) return memcpy(buffer, wide, (size_t)box->elements * sizeof(int64_t));
-    for (int64_t r = 0; r < box->elements; r++) {
+    /* Most instruction sets convert vectors only to int32. */
+    const int64_t count = box->elements;
+    int64_t any_inexact = 0;
+    for (int64_t r = 0; r < count; r++) {
+        int32_t whole = (int32_t)(fabs(wide[r]) < 0x1p31 ? wide[r] : 0);
+        any_inexact |= (double)whole != wide[r];
+        buffer[r] = whole;
+    }
+    for (int64_t r = 0; any_inexact && r < count; r++) {
         int64_t whole = (int64_t)(fabs(wide[r]) < 0x1p63 ? wide[r] : 0);
         buffer[r] = (double)whole == wide[r] ? whole : invalid;
     }
