@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import fastlik as fl
 from fastlik import boosting
 from fastlik.boosting import cross_entropy_objective, gaussian_objective, mean_and_sigma
+from tests.kernels.arrays import lay_out
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(1500, 4))
@@ -202,6 +203,17 @@ def test_arguments_as_users_hold_them(any_objective, hold):
     held = list(map(hold, clean))
     assert_array_equal(any_objective(*held), any_objective(*clean))
     assert any_objective.metric(*held) == pytest.approx(any_objective.metric(*clean), 1e-6)
+
+
+@pytest.mark.parametrize("side", ["start", "end"])
+def test_no_read_goes_past_an_array(isa, any_objective, draw_scores, side):
+    for rows in (1, 7, 9, 37):
+        scores = draw_scores(rows, any_objective.outputs)
+        order = "F" if np.isfortran(scores) else "C"
+        clean = np.ones(rows, np.float32), scores, WEIGHT[:rows]
+        guarded = [lay_out(each, order=order, guard=side) for each in clean]
+        assert_array_equal(any_objective(*guarded), any_objective(*clean))
+        assert any_objective.metric(*guarded) == any_objective.metric(*clean)
 
 
 def test_skipped_and_absent_records(any_objective):

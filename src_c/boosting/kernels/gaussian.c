@@ -1,11 +1,7 @@
 /* A Gaussian from two scores, the mean and log sigma of the standardised target. Their Fisher
  * information is 1 / sigma^2 and 2. */
 #include "boosting/kernels/round.h"
-#include "simd/exp.h"
-
-#define HALF_LOG_2_PI 0.9189385332046728
-
-enum { MEAN, LOG_SIGMA };
+#include "kernels/gaussian.h"
 
 typedef struct {
     fl_boosting_round round;
@@ -16,12 +12,15 @@ FL_INLINE record_terms standardised(const vreal *scores, vreal target, const voi
                                     bool differentiates) {
     (void)differentiates;
     const gaussian_job *job = constants;
-    vreal inverse = v_exp(-scores[LOG_SIGMA]);
-    vreal z = (scores[MEAN] - (target - job->offset) * job->inverse_unit) * inverse;
+    const gaussian_constants form = {.form = FL_LOG_SIGMA};
+    const element_prologue scale = prepare_scale(scores[SCALE], &form, true);
+    const element_terms terms =
+        gaussian((target - job->offset) * job->inverse_unit, scores, scale.value, &form, true);
+    vreal inverse = scale.value[INVERSE] * scale.value[INVERSE_LIFT];
     return (record_terms){
-        .loss = (real)0.5 * z * z + scores[LOG_SIGMA],
+        .loss = terms.loss,
         .weight_in_mean = v_splat(1),
-        .gradient = {z * inverse, 1 - z * z},
+        .gradient = {terms.gradient[MEAN], terms.gradient[SCALE]},
         .hessian = {inverse * inverse, v_splat(2)},
         .bad_label = v_first_lanes(0),
     };

@@ -110,7 +110,7 @@ FL_INLINE void visit_records(const fl_boosting_round *round, record_likelihood l
 
 FL_INLINE fl_status sweep_in_mode(const fl_boosting_round *round, record_likelihood likelihood,
                                   bool differentiates, int64_t begin, int64_t end, fl_sum *sums) {
-    wide_sum loss = {0}, weight = {0};
+    wide_sum loss = WIDE_ZERO, weight = WIDE_ZERO;
     record_totals totals = {.bad_label = v_first_lanes(0), .bad_weight = v_first_lanes(0)};
     for (int64_t unit = begin; unit < end; unit++) {
         const int64_t first = unit * RECORDS_PER_UNIT;
