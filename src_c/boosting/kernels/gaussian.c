@@ -1,7 +1,7 @@
 /* A Gaussian from two scores, the mean and log sigma of the standardised target. Their Fisher
  * information is 1 / sigma^2 and 2. */
-#include "boosting/kernels/round.h"
 #include "kernels/gaussian.h"
+#include "boosting/kernels/round.h"
 
 typedef struct {
     fl_boosting_round round;

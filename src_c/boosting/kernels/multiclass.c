@@ -15,9 +15,11 @@
 #define COLUMN_RUN 256 /* in Fortran order, shorter pieces of a column come slowly from memory */
 
 typedef struct {
-    const fl_boosting_round *round;
+    fl_boosting_round round;
     const fl_boosting_classes *classes;
-    int64_t block;
+    int64_t block;      /* in records */
+    int64_t block_step; /* from an element to the same one of the next block */
+    int64_t score_bytes;
     /* For each element of a record in C order, and for LANES more that run on into later ones: */
     real *shared; /* what smoothing puts on its class */
     real *class_of;
@@ -42,10 +44,10 @@ static void *element(const void *array, fl_dtype dtype, int64_t index) {
 /* The mean loss of these records or, if the round has a gradient, that and their summed loss. */
 static fl_status run_kernel(const multiclass_job *job, int64_t first, int64_t count, double *loss) {
     static const int64_t per_record[] = {sizeof(float), 0};
-    const fl_boosting_round *round = job->round;
+    const fl_boosting_round *round = &job->round;
     const int64_t down = round->by_record ? round->outputs : 1;
     const int64_t across = round->by_record ? 1 : round->records;
-    const int64_t in = fl_itemsize(round->scores_type), out = sizeof(real);
+    const int64_t in = job->score_bytes, out = sizeof(real);
     const fl_cross_entropy_problem problem = {
         .batch = {.rank = 2,
                   .shape = (int64_t[]){count, round->outputs},
@@ -73,8 +75,8 @@ static void find_targets(const multiclass_job *job, int64_t first, int64_t recor
     const real unsmoothed = (real)(1 - job->classes->label_smoothing);
     const real factor = (real)job->classes->hessian_factor;
     EACH_VECTOR(at, count, records, {
-        vreal weight = v_load_weights(job->round, first + at, count);
-        vreal label = v_load_floats(job->round->target, FL_FLOAT32, first + at, count);
+        vreal weight = v_load_weights(&job->round, first + at, count);
+        vreal label = v_load_floats(job->round.target, FL_FLOAT32, first + at, count);
         v_store(targets->weight + at, weight);
         v_store(targets->label + at, v_keep(v_nonzero(weight), label));
     });
@@ -95,27 +97,6 @@ FL_INLINE record_target load_targets(const block_targets *targets, int64_t at) {
                            v_load(targets->on_label + at), v_load(targets->scale + at)};
 }
 
-FL_INLINE vreal curvature(record_target target, vreal class_, vreal shared, real shared_total,
-                          vreal g) {
-    vreal a = v_add_where(v_equal(target.label, class_), target.weight * shared, target.on_label);
-    vreal mass = target.on_label + target.weight * shared_total;
-    return v_max(v_splat(HESSIAN_FLOOR), (g + a) * target.scale * ((mass - a) - g));
-}
-
-static void hessian_by_class(const multiclass_job *job, const block_targets *targets,
-                             int64_t records, const real *gradient, real *hessian) {
-    const int64_t pitch = job->round->records;
-    const real total = job->shared_total;
-    for (int64_t k = 0; k < job->round->outputs; k++, gradient += pitch, hessian += pitch) {
-        const vreal class_ = v_splat((real)k), shared = v_splat(job->shared[k]);
-        EACH_VECTOR(at, count, records, {
-            vreal g = v_load_first(gradient + at, count);
-            v_store_first(hessian + at,
-                          curvature(load_targets(targets, at), class_, shared, total, g), count);
-        });
-    }
-}
-
 FL_INLINE record_target splat_target(const block_targets *targets, int64_t at) {
     return (record_target){v_splat(targets->label[at]), v_splat(targets->weight[at]),
                            v_splat(targets->on_label[at]), v_splat(targets->scale[at])};
@@ -131,28 +112,55 @@ FL_INLINE record_target spread_targets(const block_targets *targets, int64_t fir
                            v_permute(t.on_label, lanes), v_permute(t.scale, lanes)};
 }
 
-FL_INLINE void write_classes(const multiclass_job *job, record_target target, int64_t first_class,
-                             const real *gradient, real *hessian, int count) {
-    vreal class_ = v_load(job->class_of + first_class), shared = v_load(job->shared + first_class);
-    vreal g = v_load_first(gradient, count);
-    v_store_first(hessian, curvature(target, class_, shared, job->shared_total, g), count);
+/* The address may be past the array, so it is not computed as a pointer. */
+FL_INLINE void prefetch(const void *array, int64_t bytes) {
+    __builtin_prefetch((const void *)((uintptr_t)array + (uintptr_t)bytes), 0, 2);
+}
+
+/* For a vector of elements, from `at` in the round's arrays. */
+FL_INLINE void write_hessian(const multiclass_job *job, record_target target, vreal class_,
+                             vreal shared, int64_t at, int count) {
+    const fl_boosting_round *round = &job->round;
+    /* The kernel sees one block at a time, and so cannot look ahead to the next. */
+    const int64_t next = at + job->block_step;
+    prefetch(round->gradient, next * (int64_t)sizeof(real));
+    prefetch(round->scores, next * job->score_bytes);
+    prefetch(round->scores, (next + LANES / 2) * job->score_bytes);
+
+    vreal g = v_load_first((const real *)round->gradient + at, count);
+    vreal a = v_add_where(v_equal(target.label, class_), target.weight * shared, target.on_label);
+    vreal mass = target.on_label + target.weight * job->shared_total;
+    vreal hessian = (g + a) * target.scale * ((mass - a) - g);
+    v_store_first((real *)round->hessian + at, v_max(v_splat(HESSIAN_FLOOR), hessian), count);
+}
+
+/* These two take a copy of the job, which their stores cannot alias. */
+static void hessian_by_class(const multiclass_job job, const block_targets *targets, int64_t first,
+                             int64_t records) {
+    for (int64_t k = 0; k < job.round.outputs; k++, first += job.round.records) {
+        const vreal class_ = v_splat((real)k), shared = v_splat(job.shared[k]);
+        EACH_VECTOR(
+            at, count, records,
+            write_hessian(&job, load_targets(targets, at), class_, shared, first + at, count));
+    }
 }
 
 /* Vectors run on from one record into the next, so that they are full for any number of classes. */
-static void hessian_by_record(const multiclass_job *shared_job, const block_targets *targets,
-                              int64_t records, const real *gradient, real *hessian) {
-    const multiclass_job job = *shared_job; /* which the stores cannot alias */
-    const int64_t classes = job.round->outputs, length = records * classes;
+static void hessian_by_record(const multiclass_job job, const block_targets *targets, int64_t first,
+                              int64_t records) {
+    const int64_t classes = job.round.outputs, end = (first + records) * classes;
     const int64_t records_per_vector = LANES / classes, classes_left = LANES % classes;
     int64_t record = 0, k = 0;
-    for (int64_t at = 0; at < length; at += LANES) {
+    for (int64_t at = first * classes; at < end; at += LANES) {
         if (k + LANES < classes) {
             const record_target own = splat_target(targets, record);
             for (; k + LANES < classes; k += LANES, at += LANES)
-                write_classes(&job, own, k, gradient + at, hessian + at, LANES);
+                write_hessian(&job, own, v_load(job.class_of + k), v_load(job.shared + k), at,
+                              LANES);
         }
-        write_classes(&job, spread_targets(targets, record, job.record_of + k), k, gradient + at,
-                      hessian + at, (int)fl_min(LANES, length - at));
+        write_hessian(&job, spread_targets(targets, record, job.record_of + k),
+                      v_load(job.class_of + k), v_load(job.shared + k), at,
+                      (int)fl_min(LANES, end - at));
         const bool wraps = k + classes_left >= classes;
         record += records_per_vector + wraps;
         k += classes_left - (wraps ? classes : 0);
@@ -162,7 +170,7 @@ static void hessian_by_record(const multiclass_job *shared_job, const block_targ
 static fl_status differentiate_blocks(const void *context, int64_t begin, int64_t end,
                                       fl_sum *sums) {
     const multiclass_job *job = context;
-    const fl_boosting_round *round = job->round;
+    const fl_boosting_round *round = &job->round;
     for (int64_t first = begin * job->block; first < end * job->block; first += job->block) {
         const int64_t records = fl_min(job->block, round->records - first);
         double loss;
@@ -171,11 +179,9 @@ static fl_status differentiate_blocks(const void *context, int64_t begin, int64_
         fl_sum_add(&sums[LOSS_SUM], loss);
 
         block_targets *targets = fl_scratch();
-        const int64_t start = round->by_record ? first * round->outputs : first;
         unsigned mode = begin_flush_to_zero();
         find_targets(job, first, records, targets);
-        (round->by_record ? hessian_by_record : hessian_by_class)(
-            job, targets, records, (real *)round->gradient + start, (real *)round->hessian + start);
+        (round->by_record ? hessian_by_record : hessian_by_class)(*job, targets, first, records);
         end_flush_to_zero(mode);
     }
     return FL_OK;
@@ -183,7 +189,7 @@ static fl_status differentiate_blocks(const void *context, int64_t begin, int64_
 
 /* In one allocation, which `shared` points to. False if there is no memory. */
 static bool tabulate_classes(multiclass_job *job) {
-    const int64_t classes = job->round->outputs, length = classes + LANES;
+    const int64_t classes = job->round.outputs, length = classes + LANES;
     real *shared = job->shared = malloc(3 * (size_t)length * sizeof(real));
     if (!shared) return false;
     real *class_of = job->class_of = shared + length;
@@ -205,10 +211,11 @@ static bool tabulate_classes(multiclass_job *job) {
 }
 
 static fl_status differentiate(multiclass_job *job, double *loss) {
-    const fl_boosting_round *round = job->round;
+    const fl_boosting_round *round = &job->round;
     int64_t block = BLOCK_ELEMENTS / round->outputs;
     block = block > LANES ? block & -LANES : block;
     job->block = fl_min(MAX_BLOCK, fl_max(round->by_record ? 1 : COLUMN_RUN, block));
+    job->block_step = job->block * (round->by_record ? round->outputs : 1);
     double totals[FL_MAX_SUMS];
     double elements = (double)round->records * (double)(2 * round->outputs + 3);
     fl_reduction reduction = {differentiate_blocks, job, fl_ceil_div(round->records, job->block),
@@ -220,7 +227,8 @@ static fl_status differentiate(multiclass_job *job, double *loss) {
 
 static fl_status run(const fl_boosting_round *round, const fl_boosting_classes *classes,
                      double *loss) {
-    multiclass_job job = {.round = round, .classes = classes};
+    multiclass_job job = {
+        .round = *round, .classes = classes, .score_bytes = fl_itemsize(round->scores_type)};
     if (!round->gradient) return run_kernel(&job, 0, round->records, loss);
     if (!fl_scratch() || !tabulate_classes(&job)) return FL_NO_MEMORY;
     fl_status status = differentiate(&job, loss);
