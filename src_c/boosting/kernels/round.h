@@ -15,7 +15,8 @@
     ((real)1e-16) /* XGBoost's own, for classes; it also mends a rounding error                    \
                    */
 #define MAX_OUTPUTS 2
-#define RECORDS_PER_UNIT (32 * LANES) /* few enough to be summed in `real` */
+#define RECORD_GROUP (FL_VECTOR_REGISTERS / 8) /* vectors */
+#define RECORDS_PER_UNIT (32 * LANES)          /* few enough to be summed in `real` */
 
 enum { LOSS_SUM, WEIGHT_SUM };
 
@@ -74,13 +75,11 @@ typedef struct {
     vmask bad_label, bad_weight;
 } record_totals;
 
-FL_INLINE void visit_records(const fl_boosting_round *round, record_likelihood likelihood,
-                             bool differentiates, bool weighs, int64_t at, int count,
+FL_INLINE void deliver_terms(const fl_boosting_round *round, record_likelihood likelihood,
+                             bool differentiates, record_terms terms, int64_t at, int count,
                              record_totals *totals) {
-    vreal scores[MAX_OUTPUTS], target = v_load_floats(round->target, FL_FLOAT32, at, count);
-    load_scores(round, likelihood.outputs, at, count, scores);
-    record_terms terms = likelihood.formula(scores, target, likelihood.constants, differentiates);
-    if (weighs) {
+    /* The spare lanes of a last vector are records of weight 0. */
+    if (round->sample_weight || count < LANES) {
         vreal weight = v_load_weights(round, at, count);
         totals->bad_weight |= v_not_less(v_abs(weight), v_splat(INFINITY));
         if (!differentiates) totals->bad_weight |= v_less(weight, V_ZERO);
@@ -108,18 +107,37 @@ FL_INLINE void visit_records(const fl_boosting_round *round, record_likelihood l
     }
 }
 
+/* Several vectors' formulas stand side by side, so that the compiler can interleave them. */
+FL_INLINE void visit_records(const fl_boosting_round *round, record_likelihood likelihood,
+                             bool differentiates, int64_t at, int vectors, int count,
+                             record_totals *totals) {
+    vreal scores[RECORD_GROUP][MAX_OUTPUTS], target[RECORD_GROUP];
+    record_terms terms[RECORD_GROUP];
+    EACH_IN_GROUP(i, vectors) {
+        target[i] = v_load_floats(round->target, FL_FLOAT32, at + i * LANES, count);
+        load_scores(round, likelihood.outputs, at + i * LANES, count, scores[i]);
+    }
+    EACH_IN_GROUP(i, vectors) {
+        terms[i] = likelihood.formula(scores[i], target[i], likelihood.constants, differentiates);
+    }
+    EACH_IN_GROUP(i, vectors) {
+        deliver_terms(round, likelihood, differentiates, terms[i], at + i * LANES, count, totals);
+    }
+}
+
 FL_INLINE fl_status sweep_in_mode(const fl_boosting_round *round, record_likelihood likelihood,
                                   bool differentiates, int64_t begin, int64_t end, fl_sum *sums) {
     wide_sum loss = WIDE_ZERO, weight = WIDE_ZERO;
     record_totals totals = {.bad_label = v_first_lanes(0), .bad_weight = v_first_lanes(0)};
     for (int64_t unit = begin; unit < end; unit++) {
-        const int64_t first = unit * RECORDS_PER_UNIT;
+        int64_t first = unit * RECORDS_PER_UNIT;
+        const int64_t last = fl_min(first + RECORDS_PER_UNIT, round->records);
         totals.loss = totals.weight = V_ZERO;
-        /* The spare lanes of a last vector are records of weight 0. */
-        EACH_VECTOR(at, count, fl_min(RECORDS_PER_UNIT, round->records - first),
-                    visit_records(round, likelihood, differentiates,
-                                  round->sample_weight || count < LANES, first + at, count,
-                                  &totals));
+        for (; first + RECORD_GROUP * LANES <= last; first += RECORD_GROUP * LANES)
+            visit_records(round, likelihood, differentiates, first, RECORD_GROUP, LANES, &totals);
+        EACH_VECTOR(
+            at, count, last - first,
+            visit_records(round, likelihood, differentiates, first + at, 1, count, &totals));
         wide_sum_add(&loss, totals.loss);
         wide_sum_add(&weight, totals.weight);
     }
