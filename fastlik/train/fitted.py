@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from fastlik import _core
 from fastlik.train.member import Member
-from fastlik.train.network import limit_copy, records_per_call
+from fastlik.train.network import limit_copy, records_by_work, records_per_call
 from fastlik.train.records import Array, Result, check_lengths, explain_bad_input, map_blocks, spans
 from fastlik.train.schema import Schema
 
@@ -21,19 +21,27 @@ class Fitted:
         self.members = members
         self.head = members[0].head.joined([member.head for member in members])
         self.stack = _core.Stack([member.network for member in members], refuses_overflow=True)
-        self.block_size = records_per_call(self.stack.networks)
-        self.gradient_block_size = records_per_call(self.stack.networks, 2, self.stack.tape_length)
+        networks = self.stack.networks
+        self.block_size = records_per_call(networks)
+        self.in_place_block_size = self.block_size if members[1:] else records_by_work(networks)
+        self.gradient_block_size = records_per_call(networks, 2, self.stack.tape_length)
 
     def read(self, X: ArrayLike, y: ArrayLike) -> tuple[Array, Array]:
         x, target = self.schema.read(X), self.head.encode(y)
         check_lengths(x, target, "y")
         return x, target
 
-    def map(self, answer: Callable[..., Result], x: Array, *others: Array) -> Result:
-        """`answer(outputs, *others)`, found a block of records at a time."""
+    def map(
+        self, answer: Callable[..., Result], x: Array, *others: Array, in_place: bool = False
+    ) -> Result:
+        """`answer(outputs, *others)`, found a block of records at a time.
+
+        An answer that is `in_place` overwrites a lone network's outputs, which need no other room.
+        """
         apply = self.stack.apply
         try:
-            if len(x) == 1 or len(x) <= (size := limit_copy(self.block_size, x)):
+            size = self.in_place_block_size if in_place else self.block_size
+            if len(x) == 1 or len(x) <= (size := limit_copy(size, x)):
                 return answer(apply(x), *others)
             return map_blocks(lambda x, *others: answer(apply(x), *others), size, x, *others)
         except _core.NonFiniteInput:

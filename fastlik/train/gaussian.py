@@ -8,6 +8,7 @@ the whole of it, and otherwise it corrects the overconfidence that comes of fitt
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from statistics import NormalDist
 from typing import Any, Self
 
@@ -74,7 +75,10 @@ class GaussianHead(Head):
         self.fits_training_residuals = not self.heteroscedastic
         self.log_units = float(np.log(self.scale).sum())
         self.inverse_scale = 1 / self.scale
-        self.gaussians = _core.Gaussians(self.centre, self.scale, self.shift, self.is_scalar)
+
+    @cached_property
+    def gaussians(self) -> _core.Gaussians:
+        return _core.Gaussians(self.centre, self.scale, self.shift, self.is_scalar)
 
     def joined(self, heads: Sequence[Self]) -> Self:
         return replace(self, shift=np.array([head.shift for head in heads]))

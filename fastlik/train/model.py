@@ -105,7 +105,7 @@ class Model(ABC):
     def predict_proba(self, X: ArrayLike) -> Array:
         """Each class's probability, `(n, len(classes))`."""
         fitted, head = self._require_head(CategoricalHead, "predict_proba")
-        return fitted.map(head.probabilities, fitted.schema.read(X))
+        return fitted.map(head.probabilities, fitted.schema.read(X), in_place=True)
 
     def predict_sigma(self, X: ArrayLike) -> Array:
         """The standard deviations of the targets, in y's shape and units."""

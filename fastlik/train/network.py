@@ -32,14 +32,15 @@ def initialize(network: _core.Network, rng: np.random.Generator) -> None:
     layer[-1] = 0
 
 
-def records_per_call(networks: Sequence[_core.Network], passes: int = 1, kept: int = 0) -> int:
-    """How many records one call may take through networks of one design.
+def records_by_work(networks: Sequence[_core.Network], passes: int = 1) -> int:
+    """How many records one call may take, each `passes` times through networks of one design."""
+    return max(1, WORK_PER_CALL // (passes * len(networks) * networks[0].parameters.size))
 
-    Each goes `passes` times through the weights, and leaves `kept` numbers besides its outputs.
-    """
-    by_work = WORK_PER_CALL // (passes * networks[0].parameters.size)
-    by_memory = VALUES_PER_CALL // (networks[0].widths[-1] + kept)
-    return max(1, min(by_work, by_memory) // len(networks))
+
+def records_per_call(networks: Sequence[_core.Network], passes: int = 1, kept: int = 0) -> int:
+    """The same, with room for each record's outputs and for `kept` numbers besides."""
+    by_memory = VALUES_PER_CALL // (len(networks) * (networks[0].widths[-1] + kept))
+    return max(1, min(records_by_work(networks, passes), by_memory))
 
 
 def limit_copy(records: int, x: Array) -> int:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from itertools import product
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
@@ -14,6 +15,7 @@ Result = TypeVar("Result", bound=Array | tuple[Array, Array])
 
 BLOCK_VALUES = 2**18  # the most numbers in a temporary array that grows with the records
 MAX_REORDERED_BYTES = 2**28
+TILE_RECORDS, TILE_COLUMNS = 2048, 32  # of a transposing copy, whose lines must stay in cache
 TINY = float(np.finfo(np.float64).tiny)
 
 
@@ -116,6 +118,6 @@ def in_rows(x: Array) -> Array:
     if not is_scattered or x.nbytes > MAX_REORDERED_BYTES:
         return x
     copy = np.empty(x.shape, x.dtype)
-    for span in spans(len(x), max(16, records_per_copy(x) // 8)):  # each stays in cache
-        copy[span] = x[span]
+    for rows, columns in product(spans(len(x), TILE_RECORDS), spans(x.shape[-1], TILE_COLUMNS)):
+        copy[rows, ..., columns] = x[rows, ..., columns]
     return copy

@@ -20,6 +20,8 @@ from fastlik.train.settings import Settings
 
 # A step of a network with fewer weights is too short to divide well, so members run side by side.
 SMALL_NETWORK = 50_000
+# Weights times records. A shorter epoch is mostly Python, and threads would fight for the GIL.
+SHORT_EPOCH = 10**6
 
 
 class Training:
@@ -43,11 +45,12 @@ class Training:
         self.finished: dict[int, Member] = {}
 
     def run(self, show_progress: bool | None) -> None:
-        count = len(self.seeds)
+        count, weights = len(self.seeds), count_weights(self.problem.widths)
         # A user's likelihood is called on the caller's thread only.
         side_by_side = (
             min(count, self.threads) > 1
-            and count_weights(self.problem.widths) < SMALL_NETWORK
+            and weights < SMALL_NETWORK
+            and weights * len(self.problem.records.rows) >= SHORT_EPOCH
             and not (self.is_linear or isinstance(self.problem.head, CustomHead))
         )
         with Progress(show_progress, count) as progress:

@@ -82,7 +82,8 @@ def test_steps_that_alternate_between_one_thread_and_all_repeat_their_bits(set_t
     assert_same_model(first, second, x, y)
 
 
-def test_an_ensemble_on_a_pool_is_the_ensemble_in_turn(set_threads):
+def test_an_ensemble_on_a_pool_is_the_ensemble_in_turn(set_threads, monkeypatch):
+    monkeypatch.setattr("fastlik.train.training.SHORT_EPOCH", 0)
     set_threads(1)
     in_turn, x, y = fitted("heteroscedastic", 5)
     set_threads(3)
@@ -161,6 +162,7 @@ def test_ctrl_c_leaves_a_usable_model(set_threads, monkeypatch, kind, size, vali
 
     set_threads(2)
     once, main = threading.Lock(), threading.get_ident()
+    monkeypatch.setattr("fastlik.train.training.SHORT_EPOCH", 0)  # so that members share a pool
     monkeypatch.setattr("fastlik.train.progress.Progress.report", report)
     x, y = data(kind, 2000)
     model, threads_before = unfitted(kind, size), threading.active_count()
