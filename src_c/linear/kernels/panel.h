@@ -86,6 +86,7 @@ static inline void append_run(panel *p, record_run run) {
 
 static inline const real *view_hidden(const panel *p) {
     fl_box box;
+    if (p->plan->features == 0) return p->hidden_copy; /* a box may not be empty */
     if (p->run_count == 1)
         return view_box(run_box(&box, p->plan, HIDDEN, *p->runs), p->hidden_copy);
     real *next = p->hidden_copy;
