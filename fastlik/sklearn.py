@@ -16,7 +16,7 @@ from fastlik._extras import require
 from fastlik.train import MLP, Categorical, Gaussian
 from fastlik.train.records import Array, unframed
 from fastlik.train.schema import column_labels
-from fastlik.train.settings import DEFAULT_HIDDEN
+from fastlik.train.settings import DEFAULT_HIDDEN, BuiltIn
 
 require("sklearn", "sklearn")
 
@@ -56,9 +56,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         self.random_state = random_state
         self.progress = progress
 
-    def _fit(
-        self, likelihood: Categorical | Gaussian, x: Array, y: Array, weight: ArrayLike | None
-    ) -> None:
+    def _fit(self, likelihood: BuiltIn, x: Array, y: Array, weight: ArrayLike | None) -> None:
         # As in scikit-learn's own networks, X's precision is kept. Bytes fit in float32.
         own_dtype = "float32" if np.can_cast(x.dtype, np.float32) else "float64"
         dtype = own_dtype if self.dtype is None else self.dtype

@@ -5,12 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import DTypeLike
 
-from fastlik.train.categorical import Categorical
 from fastlik.train.custom import Likelihood
-from fastlik.train.gaussian import Gaussian
 from fastlik.train.model import Model
 from fastlik.train.records import Array
-from fastlik.train.settings import DEFAULT_HIDDEN, Design
+from fastlik.train.settings import DEFAULT_HIDDEN, BuiltIn, Design
 
 
 class MLP(Model):
@@ -23,7 +21,7 @@ class MLP(Model):
 
     def __init__(
         self,
-        likelihood: Categorical | Gaussian | Likelihood,
+        likelihood: BuiltIn | Likelihood,
         hidden: Sequence[int] = DEFAULT_HIDDEN,
         activation: str = "relu",
         dtype: DTypeLike = "float32",

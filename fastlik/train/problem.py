@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 
 from fastlik import _core
-from fastlik.train.categorical import Categorical, CategoricalHead
+from fastlik.train.categorical import CategoricalHead
 from fastlik.train.custom import CustomHead
-from fastlik.train.gaussian import Gaussian
 from fastlik.train.head import Head
 from fastlik.train.records import (
     Array,
@@ -22,7 +21,7 @@ from fastlik.train.records import (
 )
 from fastlik.train.scaling import feature_scaling
 from fastlik.train.schema import Schema, column_names
-from fastlik.train.settings import Design
+from fastlik.train.settings import BuiltIn, Design
 
 MIN_VALIDATION_RECORDS = 30  # fewer are too noisy to choose an epoch or a sigma by
 
@@ -57,7 +56,7 @@ class Problem:
         self.design = design
         self.schema = Schema(x.shape[1:], column_names(X))
         self.head: Head
-        if isinstance(design.likelihood, Categorical | Gaussian):
+        if isinstance(design.likelihood, BuiltIn):
             self.head = design.likelihood.make_head(y, weight)
         else:
             self.head = CustomHead.make(design.likelihood, y)
@@ -107,7 +106,9 @@ class Problem:
         count = max(round(share * len(rows)), min(MIN_VALIDATION_RECORDS, len(rows) // 3))
         may_go = np.ones(len(rows), bool)
         if isinstance(self.head, CategoricalHead):  # every class keeps a record to learn from
-            may_go[np.unique(self.records.target[rows], return_index=True)[1]] = False
+            firsts = np.full(self.head.n_outputs, len(rows))
+            np.minimum.at(firsts, self.records.target[rows], np.arange(len(rows)))
+            may_go[firsts[firsts < len(rows)]] = False
         else:
             may_go[0] = False
         held_out = np.flatnonzero(may_go)[::-1][:count]

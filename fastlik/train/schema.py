@@ -4,8 +4,6 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from fastlik.train.records import Array, as_numbers
 
 
@@ -16,8 +14,8 @@ def column_names(X: Any) -> tuple[str, ...] | None:
 def column_labels(X: Any) -> tuple[Any, ...] | None:
     columns: Any = getattr(X, "columns", None)
     if hasattr(columns, "tolist"):  # many times quicker than a loop over pandas's
-        return tuple(np.asarray(columns.values).tolist())
-    return None if columns is None else tuple(getattr(X, "column_names", columns))
+        return tuple(columns.tolist())
+    return None if columns is None else tuple(getattr(X, "column_names", columns))  # Arrow's
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """What the caller chooses, checked. plan.py has the defaults for what they leave open."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -10,6 +10,8 @@ from fastlik.train.checks import check_choice, check_count, check_flag, check_nu
 from fastlik.train.custom import Likelihood
 from fastlik.train.gaussian import Gaussian
 
+BuiltIn: TypeAlias = Categorical | Gaussian
+
 DEFAULT_HIDDEN = (64, 64)
 
 
@@ -17,7 +19,7 @@ DEFAULT_HIDDEN = (64, 64)
 class Design:
     """The arguments of `MLP`."""
 
-    likelihood: Categorical | Gaussian | Likelihood
+    likelihood: BuiltIn | Likelihood
     hidden: tuple[int, ...]
     activation: str
     dtype: str
@@ -27,7 +29,7 @@ class Design:
     def checked(
         cls, likelihood: Any, hidden: Any, activation: str, dtype: Any, seed: int | None
     ) -> "Design":
-        is_likelihood = isinstance(likelihood, Categorical | Gaussian | Likelihood)
+        is_likelihood = isinstance(likelihood, BuiltIn | Likelihood)
         if isinstance(likelihood, type) or not is_likelihood:
             raise TypeError(
                 "likelihood must be fl.Categorical(), fl.Gaussian() or an object with the methods "

@@ -29,7 +29,7 @@ from fastlik.train.head import Head
 from fastlik.train.member import Member
 from fastlik.train.records import Array
 from fastlik.train.schema import Schema
-from fastlik.train.settings import Design, EnsembleOptions
+from fastlik.train.settings import BuiltIn, Design, EnsembleOptions
 
 FORMAT_VERSION = 1
 
@@ -144,7 +144,7 @@ def _assemble_member(
         return arrays[f"{prefix}head.{name}"]
 
     head: Head
-    if isinstance(design.likelihood, Categorical | Gaussian):
+    if isinstance(design.likelihood, BuiltIn):
         head = design.likelihood.restore_head(saved)
     else:
         head = CustomHead.restore(design.likelihood, saved)

@@ -15,8 +15,8 @@
 #include "train/pacer.h"
 #include "train/workspace.h"
 
-#define MIN_BLOCK_ROWS 48 /* a whole number of register tiles, and of vectors */
-#define MAX_BLOCK_ROWS 192
+#define MIN_WEIGHT_ROWS 48 /* of a block: a whole number of register tiles, and of vectors */
+#define MAX_WEIGHT_ROWS 192
 #define BLOCKS_PER_THREAD 16
 #define BLOCK_ROW_BYTES 256
 #define ADAM_EPSILON 1e-8
@@ -71,8 +71,8 @@ fl_trainer *fl_new_trainer(const fl_network *network, const fl_training_options 
     fl_workspace *work = new_workspace(network, options->batch_size);
     if (!work) return NULL;
     /* Tall blocks read the outputs' gradient fewer times, and short ones share out more evenly. */
-    int64_t rows = MAX_BLOCK_ROWS;
-    while (rows > MIN_BLOCK_ROWS &&
+    int64_t rows = MAX_WEIGHT_ROWS;
+    while (rows > MIN_WEIGHT_ROWS &&
            list_blocks(work, rows, NULL) < BLOCKS_PER_THREAD * options->threads)
         rows /= 2;
     const int64_t block_count = list_blocks(work, rows, NULL);
