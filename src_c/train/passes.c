@@ -99,8 +99,16 @@ static void multiply_columns(void *context, int64_t part) {
     multiply_here(job->work, &p);
 }
 
+/* The last layer of a prediction, if it has few outputs and enough inputs to repay adding up lanes.
+ * A training step would gain little, since its other products keep their idle lanes. */
+static bool is_narrow(const fl_workspace *work, const fl_product *p) {
+    const int64_t lanes = work->dense->lanes;
+    return !work->last->d_output && p->finish == FL_FINISH_AS_IS &&
+           p->n * FL_NARROW_SHARE <= lanes && 2 * p->n * (p->k + 4 * lanes) <= lanes * p->k;
+}
+
 void fl_multiply(const fl_workspace *work, fl_product product, int threads) {
-    product.n = fl_round_up(product.n, work->dense->lanes);
+    if (!is_narrow(work, &product)) product.n = fl_round_up(product.n, work->dense->lanes);
     if (threads == 1 || product.n * work->itemsize <= PANEL_BYTES) {
         multiply_here(work, &product);
         return;

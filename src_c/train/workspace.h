@@ -65,7 +65,7 @@ void fl_forward(const fl_workspace *work, fl_rows rows);
  * layer's `d_input` is added to. */
 void fl_backward(const fl_workspace *work, fl_rows rows, bool adds);
 
-/* Rounds `product.n` up to whole vectors. */
+/* May round `product.n` up to whole vectors. */
 void fl_multiply(const fl_workspace *work, fl_product product, int threads);
 
 static inline char *fl_element(const fl_workspace *work, const void *matrix, int64_t stride,

@@ -60,7 +60,7 @@ def mean_gradient(network, loss, x, target, weight, threads=1):
     return losses.sum(axis=1), network.layers(trainer.first_moments)
 
 
-@pytest.mark.parametrize("widths", SHAPES, ids=str)
+@pytest.mark.parametrize("widths", [*SHAPES, (1400, 1), (5, 70, 4), (40, 2)], ids=str)
 @pytest.mark.parametrize("activation", ["relu", "tanh"])
 @pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-5), ("float64", 1e-13)])
 def test_outputs(isa, set_threads, widths, activation, dtype, tolerance):
@@ -71,6 +71,8 @@ def test_outputs(isa, set_threads, widths, activation, dtype, tolerance):
     for count in (*range(16), 47, 700):
         found = _core.Stack([network]).apply(x[:count])[0]
         np.testing.assert_allclose(found, expected[:count], rtol=0, atol=tolerance)
+        if count < 16:  # too few for BLAS
+            np.testing.assert_array_equal(found, _core.Stack([network]).apply(x[:20])[0, :count])
 
 
 @pytest.mark.parametrize("given", ["f4", "f8", "u1"])

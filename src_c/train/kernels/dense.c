@@ -119,7 +119,41 @@ FL_INLINE void multiply_panel(const fl_product *p, int64_t column, int vectors) 
     if (left & 1) multiply_tile(p, row + (left & 6), column, 1, vectors);
 }
 
+FL_INLINE vreal multiply_lanes(const real *a, const real *b, int64_t length) {
+    vreal sum = V_ZERO, other = V_ZERO; /* two chains, which take turns */
+    EACH_VECTOR(at, count, length, {
+        const vreal next = other + v_load_first(a + at, count) * v_load_first(b + at, count);
+        other = sum, sum = next;
+    });
+    return sum + other;
+}
+
+/* Lanes run along k, where most would be idle along a row of C. */
+FL_NOINLINE void multiply_by_dots(const fl_product *p) {
+    const int64_t n = p->n, k = p->k;
+    FL_ALIGNED real columns[(LANES + FL_NARROW_SHARE - 1) / FL_NARROW_SHARE][MAX_DEPTH];
+    for (int64_t j = 0; j < n; j++)
+        for (int64_t i = 0; i < k; i++) columns[j][i] = ((const real *)p->b)[i * p->b_stride + j];
+    EACH_VECTOR(row, rows, p->m, {
+        const real *a = (const real *)p->a + row * p->a_row_stride;
+        real *c = (real *)p->c + row * p->c_stride;
+        for (int64_t j = 0; j < n; j++) {
+            vreal sums[LANES];
+            for (int i = 0; i < LANES; i++)
+                sums[i] =
+                    i < rows ? multiply_lanes(a + i * p->a_row_stride, columns[j], k) : V_ZERO;
+            const vreal dots = v_fold_each(sums, FOLD_SUM);
+            for (int i = 0; i < rows; i++)
+                c[i * p->c_stride + j] = dots[i] + (p->adds_to_c ? c[i * p->c_stride + j] : 0);
+        }
+    });
+}
+
 static void multiply_panels(const fl_product *p) {
+    if (p->n < LANES) {
+        multiply_by_dots(p);
+        return;
+    }
     int64_t column = 0;
     for (; column + TILE_VECTORS * LANES <= p->n; column += TILE_VECTORS * LANES)
         multiply_panel(p, column, TILE_VECTORS);

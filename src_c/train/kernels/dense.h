@@ -30,8 +30,12 @@ typedef enum {
     FL_FINISH_UPDATE, /* x is a gradient, to be spent and not stored; C is only scratch */
 } fl_finish;
 
+#define FL_NARROW_SHARE 4
+
 /* C = finish(A B), for A of m x k and B of k x n. Strides count elements. A may have any, so it may
- * be a transpose. Rows of B and C are contiguous, and n is a whole number of vectors. */
+ * be a transpose. Rows of B and C are contiguous, and n is a whole number of vectors. Or the
+ * product is narrow: n is at most a vector's FL_NARROW_SHARE-th part, A's rows are contiguous, and
+ * there is no finish. */
 typedef struct {
     int64_t m, n, k;
     const void *a, *b;
@@ -45,7 +49,7 @@ typedef struct {
 
 typedef struct {
     int lanes;
-    /* Each element is summed in order of k, so its bits do not depend on m or n. */
+    /* An element's bits do not depend on m, nor on n unless the product is narrow. */
     void (*multiply)(const fl_product *product);
     /* Reads whole vectors of `from`, and writes whole squares of vectors, padded with zeros. */
     void (*transpose)(const void *from, int64_t from_stride, void *to, int64_t to_stride,
