@@ -14,8 +14,8 @@ from numpy.typing import ArrayLike, DTypeLike
 from fastlik._core import log_softmax
 from fastlik._extras import require
 from fastlik.train import MLP, Categorical, Gaussian
-from fastlik.train.records import Array, unframed
-from fastlik.train.schema import column_labels
+from fastlik.train.records import Array
+from fastlik.train.schema import has_columns
 from fastlik.train.settings import DEFAULT_HIDDEN, BuiltIn
 
 require("sklearn", "sklearn")
@@ -83,24 +83,22 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")
 
-    def _read(self, X: ArrayLike) -> Any:
-        x = unframed(X)
-        if self._is_clean(x, column_labels(X)):
+    def _read(self, X: Any) -> Any:
+        x = X.to_numpy() if hasattr(type(X), "iloc") else X
+        if self._is_clean(x) and has_columns(X, getattr(self, "feature_names_in_", None)):
             return x
         check_is_fitted(self)
         # The model finds NaN and infinity as it reads, which saves a pass.
         return validate_data(self, X, reset=False, ensure_all_finite=False)
 
-    def _is_clean(self, x: Any, columns: tuple[Any, ...] | None) -> bool:
+    def _is_clean(self, x: Any) -> bool:
         """scikit-learn's checks take far longer than a small prediction, and would pass these."""
-        names = getattr(self, "feature_names_in_", None)
         return (
             hasattr(self, "model_")
             and type(x) is np.ndarray
             and x.dtype.kind in "fiub"
             and x.shape[1:] == (self.n_features_in_,)
             and len(x) > 0
-            and columns == (None if names is None else tuple(names.tolist()))
         )
 
     def predict(self, X: ArrayLike) -> Array:

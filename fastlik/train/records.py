@@ -40,15 +40,9 @@ def map_blocks(function: Callable[..., Result], size: int, x: Array, *others: Ar
     return cast(Result, tuple(wholes) if isinstance(result, tuple) else wholes[0])
 
 
-def unframed(value: Any) -> Any:
-    """pandas's numbers as an array, 30 times sooner than np.asarray gives them; or else `value`."""
-    array = value.to_numpy() if hasattr(type(value), "iloc") else value
-    return array if type(array) is np.ndarray and array.dtype.kind in "fiub" else value
-
-
 def as_records(value: Any, name: str) -> Array:
     """An array of any type with one entry per record. An ndarray is not copied."""
-    array = value if type(value) is np.ndarray else _inputs.to_array(unframed(value), name)
+    array = value if type(value) is np.ndarray else _inputs.to_array(value, name)
     if array.ndim == 0:
         raise ValueError(f"{name} must have one entry per record, but it is {value!r}")
     return array

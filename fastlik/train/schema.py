@@ -1,21 +1,39 @@
 """What one record of the fitted `X` looked like, which later ones must match."""
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
 from fastlik.train.records import Array, as_numbers
 
+_last_match: tuple[Any, Any] = None, None  # a pandas index, and the names that it was found to have
+
 
 def column_names(X: Any) -> tuple[str, ...] | None:
-    return None if (labels := column_labels(X)) is None else tuple(map(str, labels))
-
-
-def column_labels(X: Any) -> tuple[Any, ...] | None:
     columns: Any = getattr(X, "columns", None)
-    if hasattr(columns, "tolist"):  # many times quicker than a loop over pandas's
-        return tuple(columns.tolist())
-    return None if columns is None else tuple(getattr(X, "column_names", columns))  # Arrow's
+    if columns is None:
+        return None
+    # pandas's index is slow to loop over, and an Arrow table's columns are its data.
+    names = columns.tolist() if hasattr(columns, "tolist") else getattr(X, "column_names", columns)
+    return tuple(map(str, names))
+
+
+def has_columns(X: Any, names: Collection[str] | None) -> bool:
+    """Reading a wide frame's names takes longer than a prediction, so the last match is kept."""
+    global _last_match
+    columns: Any = getattr(X, "columns", None)
+    if columns is None or names is None:
+        return columns is names
+    last_columns, last_names = _last_match
+    is_index = hasattr(columns, "is_")  # which never changes
+    if is_index and names is last_names and columns.is_(last_columns):
+        return True
+    if column_names(X) != tuple(names):
+        return False
+    if is_index:
+        _last_match = columns, names
+    return True
 
 
 @dataclass(frozen=True)
@@ -25,7 +43,7 @@ class Schema:
 
     def read(self, X: Any, name: str = "X") -> Array:
         x = as_numbers(X, name)
-        if self.columns is not None and column_labels(X) != self.columns:
+        if self.columns is not None and not has_columns(X, self.columns):
             self._check_columns(column_names(X), name)
         if x.shape[1:] != self.shape:
             self._check_shape(x.shape, name)

@@ -227,6 +227,17 @@ def test_a_number_outside_the_classes_is_never_seen(label):
         model.log_likelihood(X[:2], [0, label])
 
 
+def test_a_frame_that_matched_is_checked_again_once_renamed_or_for_another_model():
+    frame = FRAME.copy()
+    model, other = (unfitted("categorical").fit(x, LABELS, epochs=1) for x in (frame, RENAMED))
+    assert_array_equal(model.predict(frame)[:9], model.predict(frame[:9]))
+    with pytest.raises(ValueError, match="columns differ"):
+        other.predict(frame)
+    frame.columns = list("edcba")
+    with pytest.raises(ValueError, match="columns differ"):
+        model.predict(frame)
+
+
 def test_outputs_that_overflow_are_not_turned_into_a_label(isa):
     model = unfitted("categorical", hidden=()).fit(X, LABELS, epochs=50, learning_rate=1.0)
     with pytest.raises(ValueError, match="so far from those fitted that they overflow"):
