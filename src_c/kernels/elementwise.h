@@ -39,6 +39,16 @@ typedef struct {
                            const void *constants);
 } elementwise_likelihood;
 
+enum {
+    PARAMETER, /* first, so that the grid follows it: its gradient usually lies the same way */
+    TARGET = PARAMETER + FL_MAX_PARAMETERS,
+    WEIGHT,
+    LOSSES,
+    GRADIENT,
+    OPERAND_COUNT = GRADIENT + FL_MAX_PARAMETERS,
+};
+_Static_assert(OPERAND_COUNT <= FL_MAX_OPERANDS, "the grid holds too few operands");
+
 #define MAX_TILE (32768 / (int)sizeof(real))
 #define CACHE_PITCH (MAX_TILE + 3 * LANES)
 #define ELEMENTWISE_GROUP 4
@@ -65,8 +75,7 @@ typedef enum {
 
 typedef struct {
     int64_t length;
-    tile_array target, parameter[FL_MAX_PARAMETERS];
-    tile_array weight, losses, gradient[FL_MAX_PARAMETERS]; /* these may have no data */
+    tile_array array[OPERAND_COUNT]; /* the weight and the outputs may have no data */
     bool totals_loss, totals_gradient[FL_MAX_PARAMETERS];
     tile_kind kind;
     real gradient_factor;

@@ -61,20 +61,28 @@ FL_INLINE void move_square(matrix m, column_vectors c, int size, vbits regroup, 
 
 FL_INLINE void move_squares(const matrix m, const column_vectors c, int size, direction way) {
     vbits regroup = size < LANES ? regrouping((int)m.pitch, LANES / size, way) : LANE_NUMBERS;
-    column_vectors down = c;
-    for (int64_t first = 0; first < m.rows; first += LANES, down.data += c.vector_step) {
-        int64_t left = m.rows - first;
-        bool has_slack = is_dense(m, way) && (left - LANES - 1) * m.pitch + m.columns >= LANES;
-        /* Last columns first: what a store runs on into is then always written again. */
-        for (int64_t k = size < LANES ? 0 : (m.columns - 1) & -LANES; k >= 0; k -= LANES) {
-            matrix square = {m.data + first * m.pitch + k, m.pitch, fl_min(left, LANES),
-                             fl_min(m.columns - k, LANES)};
-            column_vectors vectors = down;
-            vectors.data += k * c.column_step;
-            if (has_slack || (square.columns == LANES && left >= LANES))
-                move_square(square, vectors, size, regroup, false, way);
-            else
-                move_square(square, vectors, size, regroup, true, way);
+    /* The rows of the squares whose last vector stays within the matrix. */
+    const int64_t overrun =
+        (m.columns - 1) / LANES * LANES + LANES - (LANES / size - 1) * m.pitch - m.columns;
+    int64_t with_slack = is_dense(m, way) ? m.rows & -LANES : 0;
+    while (with_slack > 0 && (m.rows - with_slack) * m.pitch < overrun) with_slack -= LANES;
+    /* Last columns first: what a store runs on into is then always written again. */
+    for (int64_t k = size < LANES ? 0 : (m.columns - 1) & -LANES; k >= 0; k -= LANES) {
+        matrix square = {m.data + k, m.pitch, LANES, fl_min(m.columns - k, LANES)};
+        column_vectors vectors = c;
+        vectors.data += k * c.column_step;
+        const int64_t whole = square.columns == LANES ? m.rows & -LANES : with_slack;
+        int64_t first = 0;
+        for (; first < whole; first += LANES) {
+            move_square(square, vectors, size, regroup, false, way);
+            square.data += LANES * m.pitch;
+            vectors.data += c.vector_step;
+        }
+        for (; first < m.rows; first += LANES) {
+            square.rows = fl_min(m.rows - first, LANES);
+            square.data = m.data + first * m.pitch + k;
+            move_square(square, vectors, size, regroup, true, way);
+            vectors.data += c.vector_step;
         }
     }
 }

@@ -51,7 +51,7 @@ FL_INLINE void store_group(const tile_array *array, vector_group g, const vreal 
 
 FL_INLINE void prepare_group(const elementwise_tile *tile, elementwise_likelihood likelihood,
                              vector_group g, element_prologue *prologue) {
-    const tile_array *last = &tile->parameter[LAST_PARAMETER];
+    const tile_array *last = &tile->array[PARAMETER + LAST_PARAMETER];
     if (g.mode == CACHED) {
         const real *cached = as_base((char *)tile->cache->values + g.at * last->stride);
         EACH_VECTOR_OF(i, g) {
@@ -65,7 +65,7 @@ FL_INLINE void prepare_group(const elementwise_tile *tile, elementwise_likelihoo
     vreal given[ELEMENTWISE_GROUP];
     load_group(last, g, given);
     if (g.vectors > 1 && likelihood.joint_prologue &&
-        UNLESS_TRAINING(g, !tile->weight.data && !tile->losses.data, true) &&
+        UNLESS_TRAINING(g, !tile->array[WEIGHT].data && !tile->array[LOSSES].data, true) &&
         likelihood.joint_prologue(given, prologue, likelihood.constants))
         return;
     EACH_VECTOR_OF(i, g) {
@@ -77,8 +77,8 @@ FL_INLINE void evaluate_group(const elementwise_tile *tile, elementwise_likeliho
                               vector_group g, const element_prologue *prologue,
                               element_terms *terms) {
     vreal target[ELEMENTWISE_GROUP], given[LAST_PARAMETER][ELEMENTWISE_GROUP];
-    load_group(&tile->target, g, target);
-    EACH_IN_GROUP(p, LAST_PARAMETER) load_group(&tile->parameter[p], g, given[p]);
+    load_group(&tile->array[TARGET], g, target);
+    EACH_IN_GROUP(p, LAST_PARAMETER) load_group(&tile->array[PARAMETER + p], g, given[p]);
     EACH_VECTOR_OF(i, g) {
         vreal others[LAST_PARAMETER];
         EACH_IN_GROUP(p, LAST_PARAMETER) others[p] = given[p][i];
@@ -89,7 +89,8 @@ FL_INLINE void evaluate_group(const elementwise_tile *tile, elementwise_likeliho
 
 FL_INLINE void weigh_group(const elementwise_tile *tile, vector_group g,
                            const element_prologue *prologue, element_terms *terms, vmask *refused) {
-    if (__builtin_expect(UNLESS_TRAINING(g, !tile->weight.data, true) && g.count == LANES, 1)) {
+    if (__builtin_expect(UNLESS_TRAINING(g, !tile->array[WEIGHT].data, true) && g.count == LANES,
+                         1)) {
         EACH_VECTOR_OF(i, g) {
             *refused |= prologue[i].refused;
             EACH_PARAMETER(p) terms[i].gradient[p] *= tile->gradient_factor;
@@ -97,8 +98,8 @@ FL_INLINE void weigh_group(const elementwise_tile *tile, vector_group g,
         return;
     }
     vreal weight[ELEMENTWISE_GROUP];
-    if (tile->weight.data || g.vectors > 1)
-        load_group(&tile->weight, g, weight);
+    if (tile->array[WEIGHT].data || g.vectors > 1)
+        load_group(&tile->array[WEIGHT], g, weight);
     else
         weight[0] = v_fill_rest(v_splat(1), g.count, V_ZERO);
     EACH_VECTOR_OF(i, g) {
@@ -126,14 +127,14 @@ FL_INLINE void run_group(const elementwise_tile *tile, elementwise_likelihood li
     evaluate_group(tile, likelihood, g, prologue, terms);
     weigh_group(tile, g, prologue, terms, &tally->refused);
     EACH_VECTOR_OF(i, g) result[i] = terms[i].loss;
-    deliver_group(&tile->losses, UNLESS_TRAINING(g, tile->losses.data, false),
+    deliver_group(&tile->array[LOSSES], UNLESS_TRAINING(g, tile->array[LOSSES].data, false),
                   UNLESS_TRAINING(g, tile->totals_loss, true), &tally->loss, g, result);
     if (g.kind == PACKED_LOSS_ONLY) return;
     EACH_PARAMETER(p) {
         EACH_VECTOR_OF(i, g) result[i] = terms[i].gradient[p];
-        deliver_group(&tile->gradient[p], UNLESS_TRAINING(g, tile->gradient[p].data, true),
-                      UNLESS_TRAINING(g, tile->totals_gradient[p], false), &tally->gradient[p], g,
-                      result);
+        deliver_group(
+            &tile->array[GRADIENT + p], UNLESS_TRAINING(g, tile->array[GRADIENT + p].data, true),
+            UNLESS_TRAINING(g, tile->totals_gradient[p], false), &tally->gradient[p], g, result);
     }
 }
 
@@ -179,7 +180,7 @@ FL_INLINE bool try_tile(const elementwise_tile *tile, elementwise_likelihood lik
 }
 
 FL_INLINE void fill_cache(const elementwise_tile *tile, elementwise_likelihood likelihood) {
-    const tile_array last = tile->parameter[LAST_PARAMETER];
+    const tile_array last = tile->array[PARAMETER + LAST_PARAMETER];
     const int64_t length = last.stride == 0 ? fl_min(tile->length, UNIFORM_LENGTH) : tile->length;
     prologue_cache *cache = tile->cache;
     vmask refused = v_first_lanes(0);

@@ -7,16 +7,6 @@
 #include "kernels/weights.h"
 #include "runtime/scratch.h"
 
-enum {
-    PARAMETER, /* first, so that the grid follows it: its gradient usually lies the same way */
-    TARGET = PARAMETER + FL_MAX_PARAMETERS,
-    WEIGHT,
-    LOSSES,
-    GRADIENT,
-    OPERAND_COUNT = GRADIENT + FL_MAX_PARAMETERS,
-};
-_Static_assert(OPERAND_COUNT <= FL_MAX_OPERANDS, "the grid holds too few operands");
-
 typedef enum { UNWANTED, STORED, TOTALLED, GROUPED } gradient_role;
 
 typedef struct {
@@ -76,39 +66,45 @@ static inline vector_access access_to_operand(const elementwise_plan *plan, int 
 }
 
 /* The box where it lies. That is of use only if it has vector access. */
-FL_INLINE tile_array in_place(const elementwise_plan *plan, int operand, const fl_box *box) {
-    int64_t stride = box->rank ? box->axis[0].stride : fl_itemsize(box->dtype);
-    vector_access access =
-        box->rank > 1 ? NO_VECTOR_ACCESS : access_to_operand(plan, operand, stride);
-    return (tile_array){box->data, access, stride};
+FL_INLINE void in_place(const elementwise_plan *plan, int operand, const fl_box *box,
+                        tile_array *array) {
+    array->data = box->data;
+    array->stride = box->rank ? box->axis[0].stride : fl_itemsize(box->dtype);
+    array->access =
+        box->rank > 1 ? NO_VECTOR_ACCESS : access_to_operand(plan, operand, array->stride);
 }
 
-FL_INLINE tile_array open_input(const elementwise_plan *plan, int operand, fl_box *box,
-                                workspace *work) {
+FL_INLINE void in_buffer(real *buffer, int64_t stride, tile_array *array) {
+    array->data = (char *)buffer;
+    array->stride = stride;
+    array->access = PACKED;
+}
+
+FL_INLINE void open_input(const elementwise_plan *plan, int operand, fl_box *box, workspace *work,
+                          tile_array *array) {
     bool is_uniform = box->rank == 1 && box->axis[0].stride == 0;
     if (is_uniform) box->elements = box->axis[0].size = fl_min(box->elements, UNIFORM_LENGTH);
     bool is_new = is_new_box(&work->last_box[operand], box);
     if (is_new && operand == PARAMETER + LAST_PARAMETER) work->cache.state = CACHE_EMPTY;
 
-    tile_array array = in_place(plan, operand, box);
+    in_place(plan, operand, box, array);
     bool fills_cache = operand == PARAMETER + LAST_PARAMETER && plan->last_repeats;
-    if (array.access == PACKED || (array.access != NO_VECTOR_ACCESS && !fills_cache)) return array;
+    if (array->access == PACKED || (array->access != NO_VECTOR_ACCESS && !fills_cache)) return;
     if (is_new && operand == WEIGHT)
         load_weights(box, plan->weight_factor, work->wide_weights, work->buffer[operand]);
     else if (is_new)
         load_box(box, work->buffer[operand]);
-    return (tile_array){(char *)work->buffer[operand], PACKED, is_uniform ? 0 : sizeof(real)};
+    in_buffer(work->buffer[operand], is_uniform ? 0 : sizeof(real), array);
 }
 
-FL_INLINE tile_array open_output(const elementwise_plan *plan, int operand, const fl_box *box,
-                                 workspace *work) {
+FL_INLINE void open_output(const elementwise_plan *plan, int operand, const fl_box *box,
+                           workspace *work, tile_array *array) {
     bool is_grouped = operand >= GRADIENT && plan->role[operand - GRADIENT] == GROUPED;
-    tile_array array = in_place(plan, operand, box);
-    if (is_grouped || array.access == NO_VECTOR_ACCESS)
-        return (tile_array){(char *)work->buffer[operand], PACKED, sizeof(real)};
-    if (array.access == PACKED && plan->streams && (uintptr_t)array.data % 64 == 0)
-        array.access = STREAMED;
-    return array;
+    in_place(plan, operand, box, array);
+    if (is_grouped || array->access == NO_VECTOR_ACCESS)
+        in_buffer(work->buffer[operand], sizeof(real), array);
+    else if (array->access == PACKED && plan->streams && (uintptr_t)array->data % 64 == 0)
+        array->access = STREAMED;
 }
 
 static inline void close_output(const elementwise_plan *plan, int operand, const fl_tile *tile,
@@ -140,32 +136,29 @@ FL_INLINE tile_kind kind_of_tile(const elementwise_plan *plan, const tile_array 
 
 static inline bool run_tile(const elementwise_plan *plan, const fl_tile *tile, workspace *work,
                             fl_sum *sums) {
-    tile_array array[OPERAND_COUNT];
-    FL_UNROLL
-    for (int k = 0; k < OPERAND_COUNT; k++) {
-        array[k] = (tile_array){0};
+    elementwise_tile view;
+    tile_array *array = view.array;
+    EACH_IN_GROUP(k, OPERAND_COUNT) {
         gradient_role role = k >= GRADIENT ? plan->role[k - GRADIENT] : STORED;
-        if (!plan->operand[k].data || role == UNWANTED || role == TOTALLED) continue;
+        if (!plan->operand[k].data || role == UNWANTED || role == TOTALLED) {
+            in_buffer(NULL, 0, &array[k]);
+            continue;
+        }
         fl_box box;
         fl_box_init(&box, plan->operand, &plan->grid, tile, k);
-        array[k] = k < LOSSES ? open_input(plan, k, &box, work) : open_output(plan, k, &box, work);
+        if (k < LOSSES)
+            open_input(plan, k, &box, work, &array[k]);
+        else
+            open_output(plan, k, &box, work, &array[k]);
     }
 
-    elementwise_tile view;
     view.length = tile->elements;
-    view.target = array[TARGET];
-    view.weight = array[WEIGHT];
-    view.losses = array[LOSSES];
     view.totals_loss = plan->totals_loss;
     view.gradient_factor = plan->gradient_factor;
     view.kind = kind_of_tile(plan, array);
-    EACH_PARAMETER(p) {
-        view.parameter[p] = array[PARAMETER + p];
-        view.gradient[p] = array[GRADIENT + p];
-        view.totals_gradient[p] = plan->role[p] == TOTALLED;
-    }
+    EACH_PARAMETER(p) view.totals_gradient[p] = plan->role[p] == TOTALLED;
     view.cache =
-        plan->last_repeats || view.parameter[LAST_PARAMETER].stride == 0 ? &work->cache : NULL;
+        plan->last_repeats || array[PARAMETER + LAST_PARAMETER].stride == 0 ? &work->cache : NULL;
     if (!plan->kernel(&view, plan->options, sums)) return false;
 
     FL_UNROLL
