@@ -1,4 +1,7 @@
-"""jax.jit. JAX has no strided arrays, so it gets dense copies of its own, made untimed."""
+"""jax.jit. JAX has no strided arrays, so it gets untimed C-ordered copies. Of a view with gaps
+it gets the whole memory, and slices that inside the compiled program, as its users do."""
+
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -17,10 +20,12 @@ jax.config.update("jax_cpu_enable_async_dispatch", False)  # saves a hand-over b
 
 def jitted(case: Case, inputs: Inputs) -> Call:
     dtype, names = computing_dtype(case), differentiated(case)
-    values = [
-        jnp.array(np.array(value, dtype) if isinstance(value, float) else value)
+    held = [
+        _memory_and_view(np.array(value, dtype) if isinstance(value, float) else value)
         for value in inputs.values()
     ]
+    copies = {id(memory): jnp.array(memory) for memory, _ in held}
+    values, places = list(copies.values()), [list(copies).index(id(memory)) for memory, _ in held]
 
     def total(leaves: Arrays, arrays: Arrays) -> tuple[jax.Array, jax.Array]:
         loss = _forward(case, arrays | leaves)
@@ -28,7 +33,8 @@ def jitted(case: Case, inputs: Inputs) -> Call:
 
     @jax.jit
     def program(*values: jax.Array) -> tuple[jax.Array, ...]:
-        arrays = dict(zip(inputs, values, strict=True))
+        views = (view(values[place]) for place, (_, view) in zip(places, held, strict=True))
+        arrays = dict(zip(inputs, views, strict=True))
         if not case.grad:
             return (_forward(case, arrays),)
         gradients, loss = jax.grad(total, has_aux=True)({n: arrays[n] for n in names}, arrays)
@@ -41,6 +47,19 @@ def jitted(case: Case, inputs: Inputs) -> Call:
 
     call()
     return call
+
+
+def _memory_and_view(array: np.ndarray) -> tuple[np.ndarray, Callable[[jax.Array], jax.Array]]:
+    """Undo `inputs.allocator` or `inputs.empty_columns`, for a view with gaps."""
+    memory = array.base
+    if memory is None or memory.size == array.size:
+        return array, lambda whole: whole
+    if memory.ndim > array.ndim:
+        column = int(array.ctypes.data != memory.ctypes.data)
+        return memory, lambda whole: whole[..., column]
+    if array.strides[-1] > array.itemsize:
+        return memory, lambda whole: whole[..., ::2]
+    return memory, lambda whole: whole[:, :-1]
 
 
 def _forward(case: Case, arrays: Arrays) -> jax.Array:

@@ -112,6 +112,22 @@ static inline void find_matrix(const block *b, int operand, real *buffer, block_
                              tiles[outer]->elements, columns};
 }
 
+FL_INLINE void interleave_classes(matrix m, int64_t first, int classes, real *data,
+                                  bool to_strips) {
+    EACH_VECTOR(at, count, m.columns, {
+        real *records = as_base(m.data + first * m.pitch + at);
+        real *vectors = as_base(data + first * LANES + at * m.rows);
+        EACH_IN_GROUP(k, classes) {
+            /* Rows this short end before the CPU's own prefetcher has started on them. */
+            if (first + 8 + classes <= m.rows) __builtin_prefetch(records + (k + 8) * m.pitch);
+            if (to_strips)
+                v_store(vectors + k * LANES, v_load_first(records + k * m.pitch, count));
+            else
+                v_store_first(records + k * m.pitch, v_load(vectors + k * LANES), count);
+        }
+    });
+}
+
 /* Between a matrix and strips whose lanes run across records. */
 FL_INLINE void interleave(const block *b, matrix m, bool by_record, real *data, bool to_strips) {
     if (by_record) {
@@ -122,15 +138,10 @@ FL_INLINE void interleave(const block *b, matrix m, bool by_record, real *data, 
             columns_to_rows(&classes, &m);
         return;
     }
-    for (int64_t k = 0; k < m.rows; k++) {
-        real *records = m.data + k * m.pitch, *vectors = data + k * LANES;
-        EACH_VECTOR(at, count, m.columns, {
-            if (to_strips)
-                v_store(vectors + at * m.rows, v_load_first(records + at, count));
-            else
-                v_store_first(records + at, v_load(vectors + at * m.rows), count);
-        });
-    }
+    /* A few classes at a time, so that both sides move whole cache lines. */
+    int64_t k = 0;
+    for (; k + 4 <= m.rows; k += 4) interleave_classes(m, k, 4, data, to_strips);
+    for (; k < m.rows; k++) interleave_classes(m, k, 1, data, to_strips);
 }
 
 static inline real *strip_buffer(const block *b, int operand) {
@@ -216,10 +227,9 @@ FL_INLINE void fill_records(real *values, int count, real value) {
 
 /* Runs the statement with `name` the number of a strip's vectors before its last. The compiler
  * knows that number where a loop would cost more than its body. */
-#define MOST_UNROLLED 2
 #define WITH_LEADING_VECTORS(name, length, ...)                                                    \
     do {                                                                                           \
-        if ((length) > (MOST_UNROLLED + 1) * LANES)                                                \
+        if ((length) > 3 * LANES)                                                                  \
             WITH_CONSTANT(int64_t, name, ((length) - 1) / LANES, __VA_ARGS__)                      \
         else if ((length) > 2 * LANES)                                                             \
             WITH_CONSTANT(int64_t, name, 2, __VA_ARGS__)                                           \

@@ -8,7 +8,7 @@
 #ifndef FL_CATEGORICAL_FINISH_H
 #define FL_CATEGORICAL_FINISH_H
 
-#include "kernels/categorical/exps.h"
+#include "kernels/categorical/exp_sums.h"
 #include "kernels/categorical/record_inputs.h"
 #include "simd/log.h"
 

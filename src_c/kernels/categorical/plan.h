@@ -19,8 +19,9 @@
 #define SEGMENT_ALONG IN_REALS(128 << 10)
 #define LONGEST_BUFFERED_ROW IN_REALS(1280 << 10)
 #define COLUMN_RUN IN_REALS(512) /* the shortest piece of a column that memory delivers well */
-/* Smaller logits are likely in cache, where a prefetch only takes lines from the next thread. */
-#define PREFETCHED_ELEMENTS IN_REALS(8 << 20)
+/* Logits that are likely to come from further away. Prefetching nearer ones only costs time. */
+#define BEYOND_L2 IN_REALS(1 << 20)
+#define BEYOND_L3 IN_REALS(8 << 20)
 #define FEW_RECORDS BY_PRECISION(40, 24)
 
 enum {
@@ -144,6 +145,12 @@ static inline bool streams_output(const categorical_plan *plan) {
            plan->records.axis[0].stride[OUT] == plan->classes.elements * (int64_t)sizeof(real);
 }
 
+/* Whether the exp pass is the first to touch the logits, and so hides a short wait for them. */
+static inline bool exps_read_first(const categorical_plan *plan) {
+    return !plan->across && plan->operand[LOGITS].dtype == REAL_DTYPE &&
+           plan->classes.axis[0].stride[LOGITS] == sizeof(real) && plan->pivot != LARGEST_PIVOT;
+}
+
 /* Needs the operands. */
 static inline void plan_blocks(categorical_plan *plan, int rank, const int64_t *shape,
                                uint64_t class_axes) {
@@ -157,7 +164,8 @@ static inline void plan_blocks(categorical_plan *plan, int rank, const int64_t *
     plan->across = lanes_run_across(plan);
     cut_into_blocks(plan);
     plan->streams = streams_output(plan);
-    plan->prefetches = plan->records.elements * plan->classes.elements > PREFETCHED_ELEMENTS;
+    plan->prefetches = plan->records.elements * plan->classes.elements >
+                       (exps_read_first(plan) ? BEYOND_L3 : BEYOND_L2);
     for (int k = 0; k < MATRIX_OPERANDS && plan->prefetches; k++)
         plan->prefetch[k] = plan_prefetch(plan, k);
 }

@@ -71,6 +71,20 @@ static inline bool are_classes(const int64_t *labels, int count, int64_t classes
     return signs >> 63 == 0;
 }
 
+static inline void look_up(const real *table, int64_t size, const int64_t *labels, int count,
+                           real *found) {
+    if (size > LANES) {
+        FL_UNROLL_BY_4
+        for (int r = 0; r < count; r++) found[r] = table[labels[r]];
+        return;
+    }
+    const vreal entries = v_load_first(table, (int)size);
+    FL_ALIGNED real_bits lanes[MAX_RECORDS];
+    for (int r = 0; r < count; r++) lanes[r] = (real_bits)labels[r];
+    for (int r = 0; r < count; r += LANES)
+        v_store(found + r, v_permute(entries, (vbits)v_load((const real *)lanes + r)));
+}
+
 static inline fl_status read_labels(const categorical_plan *plan, record_tile *t) {
     const int64_t ignored = plan->loss->ignore_index, ignores = plan->loss->ignores_label;
     const int64_t classes = plan->classes.elements;
@@ -93,9 +107,8 @@ static inline fl_status read_labels(const categorical_plan *plan, record_tile *t
         t->set.label = t->label;
         if (!are_classes(t->label, count, classes)) return FL_BAD_LABEL;
     }
-    const real *class_weight = plan->loss->class_weight;
-    for (int r = 0; class_weight && r < count; r++)
-        t->sums.of[WEIGHTED_MASS][r] = class_weight[t->set.label[r]];
+    if (plan->loss->class_weight)
+        look_up(plan->loss->class_weight, classes, t->set.label, count, t->sums.of[WEIGHTED_MASS]);
     return FL_OK;
 }
 

@@ -59,11 +59,9 @@ FL_INLINE vreal strip_max(const real *x, int64_t length, int64_t leading) {
         return v_max(v_fill_rest(v_load_first(x, (int)length), (int)length, max), max);
     const real *last = x + length - LANES;
     max = v_max(v_max(v_load(x), v_load(last)), max);
-    if (leading <= MOST_UNROLLED) {
-        for (int64_t i = 1; i < leading; i++) max = v_max(v_load(x + i * LANES), max);
-        return max;
-    }
-    x += LANES - (uintptr_t)x / sizeof(real) % LANES;
+    /* Aligned loads are quicker, but make the loop's length vary from strip to strip. */
+    x += leading <= 16 ? LANES : LANES - (uintptr_t)x / sizeof(real) % LANES;
+    if (leading <= 2) return leading == 2 ? v_max(v_load(x), max) : max;
     for (; last - x > 3 * LANES; x += 4 * LANES) {
         vreal first = v_max(v_load(x), v_load(x + LANES));
         vreal second = v_max(v_load(x + 2 * LANES), v_load(x + 3 * LANES));
@@ -86,6 +84,15 @@ collect(&b, sums, MAX, first);
 }
 
 FL_NOINLINE void pick_label_logits(const block *b, record_sums *sums) {
+    if (b->across && b->logits.data && b->classes <= LANES) {
+        for (int s = 0; s < b->strip_count; s++) {
+            vreal label = spread(b, b->label_lanes, s), picked = V_ZERO;
+            for (int64_t at = 0; at < b->strip_length; at += LANES, label -= 1)
+                picked = v_select(v_equal(label, V_ZERO), v_load(STRIP(b->logits, s) + at), picked);
+            keep_strip(b, sums, LABEL_LOGIT, s, picked);
+        }
+        return;
+    }
     const matrix logits = b->logit_matrix;
     const int64_t record_step = b->logits_by_record ? logits.pitch : 1;
     const int64_t class_step = b->logits_by_record ? 1 : logits.pitch;
@@ -96,9 +103,8 @@ FL_NOINLINE void pick_label_logits(const block *b, record_sums *sums) {
     }
 }
 
-FL_NOINLINE void sum_target_rows(const block *given, record_sums *sums) {
-    const block b = *given;
-    prefetcher next_rows = start_prefetch(given, ROWS, NEXT_BLOCK);
+FL_INLINE void sum_target_strips(const block b, bool weighs, record_sums *sums) {
+    prefetcher next_rows = start_prefetch(&b, ROWS, NEXT_BLOCK);
     EACH_STRIP_GROUP(first, &b) {
         EACH_COUNTED_STRIP(s, first, &b) {
             const real *logits = STRIP(b.logits, s), *row = STRIP(b.rows, s);
@@ -111,14 +117,14 @@ FL_NOINLINE void sum_target_rows(const block *given, record_sums *sums) {
                 (lane_sum_settle(&mass), lane_sum_settle(&weighted), lane_sum_settle(&gap)), {
                     prefetch_next_vector(&next_rows);
                     vreal t = v_load_first(row + at, count);
-                    vreal wt = class_weights_at(&b, at, count) * t;
+                    vreal wt = weighs ? class_weights_at(&b, at, count) * t : t;
                     bad |= v_less(t, V_ZERO) | v_equal(t, v_splat(INFINITY));
                     mass.recent += t;
                     weighted.recent += wt;
                     gap.recent += v_times_unless_zero(wt, m - v_load_first(logits + at, count));
                 });
             keep_strip(&b, sums, MASS, s, lane_sum_value(mass));
-            keep_strip(&b, sums, WEIGHTED_MASS, s, lane_sum_value(weighted));
+            keep_strip(&b, sums, WEIGHTED_MASS, s, lane_sum_value(weighs ? weighted : mass));
             keep_strip(&b, sums, TARGET_GAP, s, lane_sum_value(gap));
             keep_strip(&b, sums, BAD_ENTRIES, s, v_keep(bad, v_splat(1)));
         }
@@ -127,6 +133,10 @@ FL_NOINLINE void sum_target_rows(const block *given, record_sums *sums) {
         collect(&b, sums, TARGET_GAP, first);
         collect(&b, sums, BAD_ENTRIES, first);
     }
+}
+
+FL_NOINLINE void sum_target_rows(const block *b, record_sums *sums) {
+    WITH_CONSTANT_FLAG(weighs, b->class_weight, sum_target_strips(*b, weighs, sums));
 }
 
 FL_NOINLINE void sum_uniform_gaps(const block *given, record_sums *sums) {

@@ -2,7 +2,7 @@
 #ifndef FL_CATEGORICAL_SEGMENTS_H
 #define FL_CATEGORICAL_SEGMENTS_H
 
-#include "kernels/categorical/exps.h"
+#include "kernels/categorical/exp_sums.h"
 #include "kernels/sums.h"
 
 /* A segment's share of the class weights follows the kinds that the passes find. */
