@@ -40,7 +40,7 @@
 #define GOOD_RUN_IN_LOOPS 20
 #define SHARE_OF_A_FIRST_DEBT 0.05
 #define MAX_DEBT 1e7 /* a suspended process is no sign of contention */
-#define REPAID_BY_SERIAL_TIME 0.08
+#define REPAID_BY_SERIAL_TIME 0.05
 #define REPAID_BY_ANY_TIME 0.01 /* so that old trouble is forgotten */
 
 static atomic_int requested_threads; /* 0 for the default */
