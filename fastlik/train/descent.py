@@ -11,10 +11,10 @@ from fastlik import _core
 from fastlik.train.fitting import DIVERGED, Fit, Report, thinned
 from fastlik.train.head import Head
 from fastlik.train.member import Member
-from fastlik.train.network import initialize, limit_copy, records_per_call
+from fastlik.train.network import initialize
 from fastlik.train.plan import Plan
 from fastlik.train.problem import Problem, Sample
-from fastlik.train.records import Array
+from fastlik.train.records import Array, column_sums
 from fastlik.train.settings import Settings
 
 AVERAGING = 8  # the average remembers about the last 1 / AVERAGING of the epochs
@@ -49,6 +49,9 @@ class Descent(Fit):
         self.network = problem.new_network()
         initialize(self.network, rng)
         self.average = None if validation is None else problem.new_network()
+        # Forward, back, the weights' gradient, and the optimiser's share.
+        passes = 3 + 30 // self.plan.batch_size
+        self.piece_size = self.whole_batches_per_call(self.plan.batch_size, passes)
         self.steps = 0
         self.best: Best | None = None
 
@@ -77,19 +80,16 @@ class Descent(Fit):
     def _run_epoch(self, trainer: _core.Trainer, sample: Sample, report: Report) -> float:
         """Returns the mean log likelihood, each record's taken just before its own step."""
         plan, loss = self.plan, self.head.loss(plain=False)
-        # Forward, back, the weights' gradient, and the optimiser's share.
-        passes = 3 + 30 // plan.batch_size
-        size = limit_copy(records_per_call([self.network], passes), sample.x)
         totals = np.zeros(1)
-        for rows in self.pieces(sample, plan.batch_size * max(1, size // plan.batch_size)):
+        for rows in self.pieces(sample, self.piece_size):
             steps = math.ceil(len(rows) / plan.batch_size)
             target, weight = sample.targets_and_weights(rows)
             rates = plan.learning_rates(self.steps, steps)
             losses = trainer.run(sample.x, rows, loss, target, weight, rates)
             self.steps += steps
-            totals = totals + losses.sum(axis=0, dtype=np.float64)
-            if not math.isfinite(totals.sum()):
-                cause = f"the loss became {totals.sum()} in epoch {len(self.history['train']) + 1}"
+            totals = totals + column_sums(losses)
+            if not math.isfinite(total := sum(totals.tolist())):
+                cause = f"the loss became {total} in epoch {len(self.history['train']) + 1}"
                 raise FloatingPointError(DIVERGED.format(cause))
             report(self.steps / plan.steps)
         return self.head.training_score(totals / len(sample.rows))

@@ -12,7 +12,7 @@ from fastlik.train.head import Head
 from fastlik.train.member import Member
 from fastlik.train.network import limit_copy, records_per_call
 from fastlik.train.problem import Problem, Sample
-from fastlik.train.records import Array, spans
+from fastlik.train.records import Array, column_sums, spans
 
 Report = Callable[[float], None]  # told what share of the fit is done
 
@@ -45,10 +45,15 @@ class Fit(ABC):
                 raise KeyboardInterrupt
             yield sample.rows[span]
 
+    def whole_batches_per_call(self, batch_size: int, passes: int) -> int:
+        """As a number of records."""
+        size = limit_copy(records_per_call([self.network], passes), self.train.x)
+        return batch_size * max(1, size // batch_size)
+
     def calibrate(self, network: _core.Network, sample: Sample) -> tuple[Head, float]:
         """The head that best fits these records, and their mean log likelihood under it."""
         size = limit_copy(records_per_call([network]), sample.x)
-        stack, total, total_weight = _core.Stack([network]), 0.0, 0.0
+        stack, total, total_weight = _core.Stack([network]), np.zeros(1), 0.0
         with np.errstate(all="ignore"):
             for rows in self.pieces(sample, size):
                 target, weight = sample.targets_and_weights(rows)
@@ -56,7 +61,7 @@ class Fit(ABC):
                 statistics = self.head.fit_statistics(outputs, target)
                 if weight is not None:
                     statistics = statistics * weight[:, None]
-                total = total + statistics.sum(axis=0)
+                total = total + column_sums(statistics)
                 total_weight += len(rows) if weight is None else weight.sum()
             return self.head.calibrate(np.divide(total, total_weight))
 

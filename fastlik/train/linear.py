@@ -15,7 +15,6 @@ import numpy as np
 from fastlik import _blas, _core
 from fastlik.train.fitting import Fit, Report
 from fastlik.train.member import Member
-from fastlik.train.network import limit_copy, records_per_call
 from fastlik.train.problem import Problem, Sample
 from fastlik.train.records import Array, records_per_copy
 
@@ -92,8 +91,7 @@ class LinearFit(Fit):
 
     def _loss_and_gradient(self, trainer: _core.Trainer) -> tuple[float, Array]:
         sample, loss_function = self.train, self.head.loss(plain=True)
-        size = limit_copy(records_per_call([self.network], passes=2), sample.x)
-        size = self.batch_size * max(1, size // self.batch_size)
+        size = self.whole_batches_per_call(self.batch_size, passes=2)
         unused_rates = np.zeros(size // self.batch_size)
         trainer.first_moments[:] = 0
         totals = np.zeros(1)

@@ -40,6 +40,11 @@ def map_blocks(function: Callable[..., Result], size: int, x: Array, *others: Ar
     return cast(Result, tuple(wholes) if isinstance(result, tuple) else wholes[0])
 
 
+def column_sums(matrix: Array) -> Array:
+    """In float64. On short rows `sum` would take three times as long."""
+    return np.asarray(np.einsum("ij->j", matrix, dtype=np.float64))
+
+
 def as_records(value: Any, name: str) -> Array:
     """An array of any type with one entry per record. An ndarray is not copied."""
     array = value if type(value) is np.ndarray else _inputs.to_array(value, name)
@@ -49,7 +54,7 @@ def as_records(value: Any, name: str) -> Array:
 
 
 def as_numbers(value: Any, name: str) -> Array:
-    array = as_records(value, name)
+    array = value if type(value) is np.ndarray and value.ndim else as_records(value, name)
     if array.dtype.kind in "fiub" or array.dtype.name == "bfloat16":
         return array
     if array.dtype != object:
