@@ -74,7 +74,7 @@ FL_INLINE void scale_values(const void *values, bool are_float32, int64_t count,
     }
     for (int64_t next = 0; next < count; next += DOUBLE_LANES) {
         const int64_t at = next < count - DOUBLE_LANES ? next : count - DOUBLE_LANES;
-        vdouble x, centres, scales;
+        vdouble x = {0}, centres, scales;
         for (int i = 0; i < DOUBLE_LANES; i++)
             x[i] = are_float32 ? floats[at + i] : doubles[at + i];
         memcpy(&centres, centre + at, sizeof centres);
