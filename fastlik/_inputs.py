@@ -18,7 +18,7 @@ def to_array(value: Any, name: str) -> NDArray[Any]:
         raise TypeError(f"{name} is a sparse array: make it dense, as with .toarray()")
     try:
         # np.asarray spends 25 us on a DataFrame, looking for attributes among its columns.
-        array = np.asarray(value.values if hasattr(type(value), "iloc") else value)
+        array = np.asarray(value.to_numpy() if hasattr(type(value), "iat") else value)
     except (TypeError, RuntimeError) as error:
         raise TypeError(
             f"NumPy cannot read {name} ({error}): for PyTorch tensors, use fastlik.torch"

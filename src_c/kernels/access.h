@@ -104,19 +104,18 @@ static inline void stream_reals(real *to, const real *from, int64_t length) {
 
 #define ACCESS_CASE(access, constant, value, ...)                                                  \
     if (__builtin_expect((access) == value, value == PACKED)) {                                    \
-        const vector_access constant = value;                                                      \
-        __VA_ARGS__;                                                                               \
+        WITH_CONSTANT(vector_access, constant, value, __VA_ARGS__)                                 \
+        break;                                                                                     \
     }
 
 /* Runs the statement with `constant` equal to `access`, but known to the compiler. */
 #define WITH_CONSTANT_ACCESS(access, constant, ...)                                                \
     do {                                                                                           \
         ACCESS_CASE(access, constant, PACKED, __VA_ARGS__)                                         \
-        else ACCESS_CASE(access, constant, ALTERNATE, __VA_ARGS__) else ACCESS_CASE(               \
-            access, constant, PACKED_FLOAT16,                                                      \
-            __VA_ARGS__) else ACCESS_CASE(access, constant, PACKED_BFLOAT16,                       \
-                                          __VA_ARGS__) else ACCESS_CASE(STREAMED, constant,        \
-                                                                        STREAMED, __VA_ARGS__)     \
+        ACCESS_CASE(access, constant, ALTERNATE, __VA_ARGS__)                                      \
+        ACCESS_CASE(access, constant, PACKED_FLOAT16, __VA_ARGS__)                                 \
+        ACCESS_CASE(access, constant, PACKED_BFLOAT16, __VA_ARGS__)                                \
+        WITH_CONSTANT(vector_access, constant, STREAMED, __VA_ARGS__)                              \
     } while (0)
 
 #endif

@@ -65,18 +65,17 @@ typedef struct {
     FL_ALIGNED real values[PROLOGUE_VALUES * CACHE_PITCH];
 } prologue_cache;
 
-/* Each kind has a loop of its own, without the work and the branches that it does not need. */
+/* Each kind has a loop of its own, without the branches that it does not need. */
 typedef enum {
     ANY_TILE,
     PACKED_TILE,
-    PACKED_LOSS_ONLY,
     PACKED_TRAINING, /* unweighted, with the loss totalled and every gradient stored */
 } tile_kind;
 
 typedef struct {
     int64_t length;
     tile_array array[OPERAND_COUNT]; /* the weight and the outputs may have no data */
-    bool totals_loss, totals_gradient[FL_MAX_PARAMETERS];
+    bool has_gradients, totals_loss, totals_gradient[FL_MAX_PARAMETERS];
     tile_kind kind;
     real gradient_factor;
     prologue_cache *cache; /* NULL unless the last parameter repeats, and is PACKED */

@@ -80,6 +80,21 @@ FL_INLINE vreal v_fill_rest(vreal v, int count, vreal fill) {
     FL_UNROLL                                                                                      \
     for (int i = 0; i < (vectors); i++)
 
+#define WITH_CONSTANT(type, name, value, ...)                                                      \
+    {                                                                                              \
+        const type name = value;                                                                   \
+        __VA_ARGS__;                                                                               \
+    }
+
+/* Runs the statement with `name` equal to `flag`, but known to the compiler. */
+#define WITH_CONSTANT_FLAG(name, flag, ...)                                                        \
+    do {                                                                                           \
+        if (flag)                                                                                  \
+            WITH_CONSTANT(bool, name, true, __VA_ARGS__)                                           \
+        else                                                                                       \
+            WITH_CONSTANT(bool, name, false, __VA_ARGS__)                                          \
+    } while (0)
+
 FL_INLINE vreal v_abs(vreal x) { return (vreal)((vbits)x & (~(real_bits)0 >> 1)); }
 FL_INLINE vmask v_nonzero(vreal x) { return v_not_equal(x, V_ZERO); }
 

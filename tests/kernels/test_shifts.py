@@ -77,3 +77,4 @@ def test_probabilities_that_are_floats_come_out_exactly(dtype, classes):
     loss, gradient = fl.cross_entropy_and_grad(x, np.zeros(500, int))
     assert loss == 0
     assert not gradient.any()
+    assert not fl.cross_entropy_and_grad(x[:, :1], np.zeros(500), label_smoothing=0.2)[1].any()

@@ -7,7 +7,6 @@
 #ifndef FL_CATEGORICAL_BLOCK_H
 #define FL_CATEGORICAL_BLOCK_H
 
-#include "kernels/access.h"
 #include "kernels/categorical/plan.h"
 #include "kernels/transfer.h"
 #include "kernels/transpose.h"
@@ -209,21 +208,6 @@ FL_INLINE vmask counted_records(const block *b, int first) {
 FL_INLINE void fill_records(real *values, int count, real value) {
     for (int r = 0; r < count; r += LANES) v_store(values + r, v_splat(value));
 }
-
-#define WITH_CONSTANT(type, name, value, ...)                                                      \
-    {                                                                                              \
-        const type name = value;                                                                   \
-        __VA_ARGS__;                                                                               \
-    }
-
-/* Runs the statement with `name` equal to `flag`, but known to the compiler. */
-#define WITH_CONSTANT_FLAG(name, flag, ...)                                                        \
-    do {                                                                                           \
-        if (flag)                                                                                  \
-            WITH_CONSTANT(bool, name, true, __VA_ARGS__)                                           \
-        else                                                                                       \
-            WITH_CONSTANT(bool, name, false, __VA_ARGS__)                                          \
-    } while (0)
 
 /* Runs the statement with `name` the number of a strip's vectors before its last. The compiler
  * knows that number where a loop would cost more than its body. */

@@ -106,7 +106,7 @@ FL_INLINE void finish_loss_vector(categorical_goal goal, bool ordinary, loss_set
         return;
     }
     /* p - 1 cancels if the label has the largest logit; then it is minus the others' share. */
-    vreal p = v_exp_lifted(SUMS_AT(LABEL_LOGIT) - SUMS_AT(SHIFT)) * inverse;
+    vreal p = v_exp_lifted(SUMS_AT(LABEL_LOGIT) - SUMS_AT(SHIFT)) / sum;
     vreal excess = v_select(v_equal(label_gap, V_ZERO), -others_share, p - 1);
     vreal smoothed = uniform_total * p - weighted_mass * uniform;
     SET_FACTOR(LABEL_GRADIENT,

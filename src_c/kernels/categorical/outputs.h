@@ -85,11 +85,15 @@ FL_INLINE void write_for(categorical_goal goal, block b, strips source,
     });
 }
 
+FL_NOINLINE void write_differences(const block *b, const record_factors *factors, strips out) {
+    write_for(LOG_SOFTMAX, *b, b->logits, factors, out);
+}
+
 FL_NOINLINE void write_outputs(const block *b, strips exps, const record_factors *factors,
                                strips out) {
     switch (b->plan->goal) {
     case SOFTMAX: write_for(SOFTMAX, *b, exps, factors, out); break;
-    case LOG_SOFTMAX: write_for(LOG_SOFTMAX, *b, b->logits, factors, out); break;
+    case LOG_SOFTMAX: write_differences(b, factors, out); break;
     case LABEL_LOSS: write_for(LABEL_LOSS, *b, exps, factors, out); break;
     case SMOOTHED_LOSS: write_for(SMOOTHED_LOSS, *b, exps, factors, out); break;
     default: write_for(ROWS_LOSS, *b, exps, factors, out);
@@ -97,20 +101,13 @@ FL_NOINLINE void write_outputs(const block *b, strips exps, const record_factors
 }
 
 /* x - shift, or x if that is NULL. */
-FL_NOINLINE void write_shifted(const block *given, const real *shift, strips out) {
-    const block b = *given;
-    WITH_LEADING_VECTORS(leading, b.strip_length, {
-        const int last_count = leading > 0 ? LANES : (int)b.strip_length;
-        const int64_t last_at = b.strip_length - last_count;
-        for (int64_t s = 0; s < b.strip_count; s++) {
-            const real *x = STRIP(b.logits, s);
-            vreal by = shift ? spread(&b, shift, s) : V_ZERO;
-            vreal last = v_load_first(x + last_at, last_count) - by;
-            for (int64_t i = 0; i < leading; i++)
-                v_store(STRIP(out, s) + i * LANES, v_load(x + i * LANES) - by);
-            v_store_first(STRIP(out, s) + last_at, last, last_count);
-        }
-    });
+static inline void write_shifted(const block *b, const real *shift, strips out) {
+    record_factors factors;
+    for (int r = 0; r < b->records; r += LANES) {
+        v_store(factors.of[LARGEST] + r, shift ? v_load(shift + r) : V_ZERO);
+        v_store(factors.of[LOG_SUM] + r, V_ZERO);
+    }
+    write_differences(b, &factors, out);
 }
 
 #endif

@@ -87,28 +87,15 @@ FL_INLINE void evaluate_group(const elementwise_tile *tile, elementwise_likeliho
     }
 }
 
-FL_INLINE void weigh_group(const elementwise_tile *tile, vector_group g,
-                           const element_prologue *prologue, element_terms *terms, vmask *refused) {
-    if (__builtin_expect(UNLESS_TRAINING(g, !tile->array[WEIGHT].data, true) && g.count == LANES,
-                         1)) {
-        EACH_VECTOR_OF(i, g) {
-            *refused |= prologue[i].refused;
-            EACH_PARAMETER(p) terms[i].gradient[p] *= tile->gradient_factor;
-        }
-        return;
-    }
-    vreal weight[ELEMENTWISE_GROUP];
-    if (tile->array[WEIGHT].data || g.vectors > 1)
+/* Returns false if every weight is 1. The lanes past a tile's end have weight 0. */
+FL_INLINE bool load_weight_group(const elementwise_tile *tile, vector_group g, vreal *weight) {
+    if (__builtin_expect(UNLESS_TRAINING(g, tile->array[WEIGHT].data, false), 0))
         load_group(&tile->array[WEIGHT], g, weight);
-    else
+    else if (g.count < LANES)
         weight[0] = v_fill_rest(v_splat(1), g.count, V_ZERO);
-    EACH_VECTOR_OF(i, g) {
-        vmask live = v_nonzero(weight[i]);
-        vreal factor = weight[i] * tile->gradient_factor;
-        *refused |= prologue[i].refused & live;
-        terms[i].loss = v_keep(live, weight[i] * terms[i].loss);
-        EACH_PARAMETER(p) terms[i].gradient[p] = v_keep(live, factor * terms[i].gradient[p]);
-    }
+    else
+        return false;
+    return true;
 }
 
 FL_INLINE void deliver_group(const tile_array *array, bool stores, bool totals, wide_sum *sum,
@@ -122,19 +109,38 @@ FL_INLINE void run_group(const elementwise_tile *tile, elementwise_likelihood li
                          vector_group g, elementwise_tally *tally) {
     element_prologue prologue[ELEMENTWISE_GROUP];
     element_terms terms[ELEMENTWISE_GROUP];
-    vreal result[ELEMENTWISE_GROUP];
+    vreal weight[ELEMENTWISE_GROUP] = {0}, result[ELEMENTWISE_GROUP];
     prepare_group(tile, likelihood, g, prologue);
     evaluate_group(tile, likelihood, g, prologue, terms);
-    weigh_group(tile, g, prologue, terms, &tally->refused);
-    EACH_VECTOR_OF(i, g) result[i] = terms[i].loss;
+    const bool weighs = load_weight_group(tile, g, weight);
+    if (weighs) {
+        EACH_VECTOR_OF(i, g) {
+            tally->refused |= prologue[i].refused & v_nonzero(weight[i]);
+            result[i] = v_times_unless_zero(weight[i], terms[i].loss);
+        }
+    } else {
+        EACH_VECTOR_OF(i, g) {
+            tally->refused |= prologue[i].refused;
+            result[i] = terms[i].loss;
+        }
+    }
     deliver_group(&tile->array[LOSSES], UNLESS_TRAINING(g, tile->array[LOSSES].data, false),
                   UNLESS_TRAINING(g, tile->totals_loss, true), &tally->loss, g, result);
-    if (g.kind == PACKED_LOSS_ONLY) return;
+    /* The compiler moves the formula's work on the gradients down past this. */
+    if (!UNLESS_TRAINING(g, tile->has_gradients, true)) return;
+    const real factor = tile->gradient_factor;
     EACH_PARAMETER(p) {
-        EACH_VECTOR_OF(i, g) result[i] = terms[i].gradient[p];
-        deliver_group(
-            &tile->array[GRADIENT + p], UNLESS_TRAINING(g, tile->array[GRADIENT + p].data, true),
-            UNLESS_TRAINING(g, tile->totals_gradient[p], false), &tally->gradient[p], g, result);
+        if (weighs) {
+            EACH_VECTOR_OF(i, g) {
+                result[i] = v_keep(v_nonzero(weight[i]), weight[i] * factor * terms[i].gradient[p]);
+            }
+        } else {
+            EACH_VECTOR_OF(i, g) result[i] = factor * terms[i].gradient[p];
+        }
+        const tile_array *array = &tile->array[GRADIENT + p];
+        deliver_group(array, UNLESS_TRAINING(g, array->data, true),
+                      UNLESS_TRAINING(g, tile->totals_gradient[p], false), &tally->gradient[p], g,
+                      result);
     }
 }
 
@@ -159,8 +165,6 @@ FL_INLINE bool try_tile(const elementwise_tile *tile, elementwise_likelihood lik
         int64_t end = fl_min(at + WIDE_SUM_CHUNK * LANES, tile->length);
         if (mode == QUICK && tile->kind == PACKED_TRAINING)
             at = run_groups(tile, likelihood, mode, PACKED_TRAINING, at, end, &tally);
-        else if (mode != CAREFUL && tile->kind == PACKED_LOSS_ONLY)
-            at = run_groups(tile, likelihood, mode, PACKED_LOSS_ONLY, at, end, &tally);
         else if (mode != CAREFUL && tile->kind != ANY_TILE)
             at = run_groups(tile, likelihood, mode, PACKED_TILE, at, end, &tally);
         else if (mode != CAREFUL)

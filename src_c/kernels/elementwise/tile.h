@@ -123,15 +123,10 @@ static inline void close_output(const elementwise_plan *plan, int operand, const
 }
 
 FL_INLINE tile_kind kind_of_tile(const elementwise_plan *plan, const tile_array *array) {
-    bool packed = true, any_gradient = false;
-    bool trains = plan->totals_loss && !array[WEIGHT].data && !array[LOSSES].data;
+    bool packed = true, trains = plan->totals_loss && !array[WEIGHT].data && !array[LOSSES].data;
     EACH_IN_GROUP(k, OPERAND_COUNT) packed &= array[k].access == PACKED;
-    EACH_PARAMETER(p) {
-        any_gradient |= plan->role[p] != UNWANTED;
-        trains &= array[GRADIENT + p].data != NULL;
-    }
-    if (!packed) return ANY_TILE;
-    return trains ? PACKED_TRAINING : any_gradient ? PACKED_TILE : PACKED_LOSS_ONLY;
+    EACH_PARAMETER(p) trains &= array[GRADIENT + p].data != NULL;
+    return !packed ? ANY_TILE : trains ? PACKED_TRAINING : PACKED_TILE;
 }
 
 static inline bool run_tile(const elementwise_plan *plan, const fl_tile *tile, workspace *work,
@@ -156,7 +151,11 @@ static inline bool run_tile(const elementwise_plan *plan, const fl_tile *tile, w
     view.totals_loss = plan->totals_loss;
     view.gradient_factor = plan->gradient_factor;
     view.kind = kind_of_tile(plan, array);
-    EACH_PARAMETER(p) view.totals_gradient[p] = plan->role[p] == TOTALLED;
+    view.has_gradients = false;
+    EACH_PARAMETER(p) {
+        view.has_gradients |= plan->role[p] != UNWANTED;
+        view.totals_gradient[p] = plan->role[p] == TOTALLED;
+    }
     view.cache =
         plan->last_repeats || array[PARAMETER + LAST_PARAMETER].stride == 0 ? &work->cache : NULL;
     if (!plan->kernel(&view, plan->options, sums)) return false;
