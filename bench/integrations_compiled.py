@@ -12,7 +12,7 @@ import numpy as np
 
 import fastlik as fl
 import fastlik.numba as fln
-from bench.integrations_numba import cross_entropy_by_hand
+from bench.integrations_numba import row_cross_entropy
 from bench.timing import describe_machine, format_seconds, markdown_table, race, verdict
 from examples.compiled_callers import build
 
@@ -29,8 +29,7 @@ def with_fastlik(logits: np.ndarray, labels: np.ndarray, gradient: np.ndarray) -
 def by_hand(logits: np.ndarray, labels: np.ndarray, gradient: np.ndarray) -> float:
     total = 0.0
     for row in numba.prange(len(logits)):
-        one = slice(row, row + 1)
-        total += cross_entropy_by_hand(logits[one], labels[one], gradient[one], 0.0)
+        total += row_cross_entropy(logits[row], labels[row], gradient[row], 0.0, 1.0)
     return total
 
 

@@ -26,7 +26,7 @@ Array = np.ndarray
 
 ELEMENTS_PER_TURN = 20_000  # a small call is repeated, so that the call from Python does not count
 
-by_hand = register_jitable(fastmath=True, error_model="numpy")
+by_hand = register_jitable(fastmath=True, error_model="numpy", forceinline=True)
 
 # In each function an `out` of None means the loss alone, and the result is the mean loss.
 
@@ -40,25 +40,38 @@ def _largest(row: Array) -> float:
 
 
 @by_hand
-def cross_entropy_by_hand(
+def row_cross_entropy(
+    x: Array, label: int, out: Array | None, smoothing: float, share: float
+) -> float:
+    """The row's loss, and `share` of its gradient."""
+    real, top = x.dtype.type, _largest(x)
+    exps, gaps, on_each = real(0), real(0), smoothing / len(x)
+    for k in range(len(x)):
+        e = np.exp(x[k] - top)
+        exps += e
+        if out is not None:
+            out[k] = e
+    for k in range(len(x) if smoothing else 0):
+        gaps += top - x[k]
+    if out is not None:
+        scale, shared = real(share) / exps, real(share * on_each)
+        for k in range(len(x)):
+            out[k] = out[k] * scale - shared
+        out[label] -= real(share * (1 - smoothing))
+    return np.log(exps) + (1 - smoothing) * (top - x[label]) + on_each * gaps
+
+
+@by_hand
+def _cross_entropy_by_hand(
     logits: Array, labels: Array, out: Array | None, smoothing: float
 ) -> float:
-    real, (rows, classes), total = logits.dtype.type, logits.shape, 0.0
-    for i in range(rows):
-        top, exps, gaps = _largest(logits[i]), real(0), real(0)
-        for k in range(classes):
-            e = np.exp(logits[i, k] - top)
-            exps, gaps = exps + e, gaps + (top - logits[i, k])
-            if out is not None:
-                out[i, k] = e
-        total += np.log(exps) + (1 - smoothing) * (top - logits[i, labels[i]])
-        total += smoothing / classes * gaps
-        if out is not None:
-            scale, shared = real(1 / (exps * rows)), real(smoothing / (classes * rows))
-            for k in range(classes):
-                out[i, k] = out[i, k] * scale - shared
-            out[i, labels[i]] -= (1 - smoothing) / rows
-    return total / rows
+    total, share = 0.0, 1 / len(logits)
+    for i in range(len(logits)):
+        if out is None:
+            total += row_cross_entropy(logits[i], labels[i], None, smoothing, share)
+        else:
+            total += row_cross_entropy(logits[i], labels[i], out[i], smoothing, share)
+    return total * share
 
 
 @by_hand
@@ -137,7 +150,7 @@ def _logsumexp(x: Array, out: Array) -> None:
 
 
 OURS_AND_PEER = {
-    "cross_entropy": (_cross_entropy, cross_entropy_by_hand),
+    "cross_entropy": (_cross_entropy, _cross_entropy_by_hand),
     "gaussian_nll": (_gaussian, _gaussian_by_hand),
     "softmax": (_softmax, _softmax_by_hand),
     "log_softmax": (_log_softmax, _log_softmax_by_hand),
