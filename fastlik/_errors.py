@@ -61,7 +61,7 @@ def bad_label(
         if ignore_index is not None:
             valid |= wide == ignore_index
     found = _first("target", labels, ~valid & _counted(sample_weight, labels.shape))
-    skip = "set ignore_index" if ignore_index is None else f"label it {ignore_index} (ignore_index)"
+    skip = "weigh it 0" if ignore_index is None else f"label it {ignore_index} (ignore_index)"
     return ValueError(
         f"{found}, but with {classes} classes a label is a whole number in 0..{classes - 1}: "
         f"renumber the labels, or to skip a record {skip}"

@@ -5,6 +5,7 @@
 #include "lane_by_lane.h"
 
 #define HAS_FMA 0
+FL_INLINE vreal v_fused(vreal a, vreal b, vreal c) { return a * b + c; }
 
 FL_INLINE bool v_any(vmask mask) {
     real_bits any = 0;

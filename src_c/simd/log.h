@@ -22,7 +22,8 @@ FL_INLINE vreal v_log_normal(vreal x, vreal lift, vreal addend) {
 
     /* 2 s = f - s f, which keeps the division's rounding out of the leading term. */
     vreal s = f / (2 + f), z = s * s;
-    vreal small_terms = s * (z * V_POLYNOMIAL(z, q) - f) + (k * LN2_LOW + addend);
+    /* Left to itself, a compiler could fuse `addend`'s product in one copy and not in another. */
+    vreal small_terms = s * (z * V_POLYNOMIAL(z, q) - f) + v_fused(k, v_splat(LN2_LOW), addend);
     return k * LN2_HIGH + (f + small_terms);
 }
 

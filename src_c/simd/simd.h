@@ -13,7 +13,7 @@
  *   v_store_streaming(p, v)     aligned, past the cache; follow with end_streaming
  *   v_ldexp(x, n, exponent)     x 2^floor(n); the low bits of `exponent` hold floor(n) +
  *                               EXPONENT_BIAS, and LDEXP_READS_N says which of the two is used
- *   HAS_FMA                     if 1, v_fused(a, b, c) is a b + c, rounded once
+ *   v_fused(a, b, c)            a b + c, rounded once if HAS_FMA is 1
  *   LOOK_UP_BITS                if not 0, v_look_up(table, factor, index) is `factor` times the
  *                               table's entry for that many low bits of each lane
  *   v_permute(v, lanes)

@@ -32,7 +32,7 @@ typedef struct {
     fl_tile tile;
     int count;
     const real *weight;   /* 0 for a skipped record; NULL if every weight is 1 */
-    const int64_t *label; /* 0 for a skipped record; NULL if there are none */
+    const int64_t *label; /* a class, even for a skipped record; NULL if there are none */
 } record_set;
 
 /* Passes take a copy, so that the compiler knows that no store changes it. */

@@ -22,7 +22,7 @@
 /* Logits that are likely to come from further away. Prefetching nearer ones only costs time. */
 #define BEYOND_L2 IN_REALS(1 << 20)
 #define BEYOND_L3 IN_REALS(8 << 20)
-#define FEW_RECORDS BY_PRECISION(40, 24)
+#define FEW_RECORDS BY_PRECISION(40, 24) /* adjacent ones: better transposed than used as lanes */
 
 enum {
     /* one value per record and class */
@@ -47,7 +47,7 @@ typedef enum {
     LOGSUMEXP,
 } categorical_goal;
 
-/* Which exp is kept apart from the sum of the others. Only the last needs the maximum first. */
+/* Which exp is kept apart from the sum of the others. See exps.h. */
 typedef enum { NO_PIVOT, LABEL_PIVOT, LARGEST_PIVOT } pivot_kind;
 
 /* In bytes: from a block to the next, from a strip to the next, and from a vector to the next. */
