@@ -34,9 +34,9 @@ cdef tuple checked_outs(
     ndarray target, ndarray sample_weight,
 ):
     if not isinstance(out, (tuple, list)):
-        raise TypeError(f"out is a {type(out).__name__}: pass a pair of arrays, for {names}")
+        raise TypeError(f"out is a {type(out).__name__}: pass an array for each of {names}")
     if len(out) != len(names):
-        raise ValueError(f"out has length {len(out)}: pass a pair of arrays, for {names}")
+        raise ValueError(f"out has length {len(out)}: pass an array for each of {names}")
     cdef tuple outs = tuple(out), out_names = ("out[0]", "out[1]")
     cdef Py_ssize_t p, other
     for p in range(len(outs)):
