@@ -6,7 +6,7 @@
 #include "simd/shuffle.h"
 
 /* An output larger than this would not stay in cache, so reading its old lines in is wasted. */
-#define STREAMED_ELEMENTS ((int64_t)((32 << 20) / sizeof(real)))
+#define STREAMED_ELEMENTS ((int64_t)((24 << 20) / sizeof(real)))
 
 typedef enum {
     PACKED,

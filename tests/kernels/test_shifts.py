@@ -18,7 +18,7 @@ pytestmark = [
 ]
 # Where a largest logit stops being ordinary, and where its exp would leave the type's range.
 EDGES = {F32: [-110, -22, 42, 66], F64: [-886, -177, 500, 532]}
-SHAPES = [((70, 3), "C"), ((70, 19), "C"), ((9, 300), "C"), ((70, 50), "F"), ((3, 40_000), "C")]
+SHAPES = [((70, 3), "C"), ((70, 19), "C"), ((9, 600), "C"), ((70, 50), "F"), ((3, 40_000), "C")]
 each_shape = pytest.mark.parametrize(("shape", "order"), SHAPES, ids=str)
 
 

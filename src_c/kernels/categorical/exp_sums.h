@@ -1,4 +1,4 @@
-/* Summing each record's exps into PIVOT and OTHERS. */
+/* Summing each record's exps into PIVOT and OTHERS, which exps.h explains. */
 #ifndef FL_CATEGORICAL_EXP_SUMS_H
 #define FL_CATEGORICAL_EXP_SUMS_H
 
@@ -18,44 +18,60 @@ FL_INLINE split_sum merge(pivot_kind kind, split_sum a, split_sum b) {
 }
 
 typedef struct {
-    const real *exps;
-    vreal classes_to_label;
     vreal pivot;
     lane_sum others;
+} running_sum;
+
+FL_INLINE void add_term(pivot_kind kind, running_sum *sum, split_sum term) {
+    split_sum merged = merge(kind, (split_sum){sum->pivot, sum->others.recent}, term);
+    sum->pivot = merged.pivot;
+    sum->others.recent = merged.others;
+}
+
+typedef struct {
+    pivot_kind kind;
+    const real *source;
+    vreal label; /* for LABEL_PIVOT: how many vectors ahead each lane's is */
+    /* If the source holds logits, the walk takes their exps itself, and finds their maximum. */
+    bool takes_exps;
+    vreal shift, max;
+    prefetcher next_logits, out;
 } sum_walk;
 
-FL_INLINE split_sum next_term(pivot_kind kind, sum_walk *walk, int count) {
-    vreal e = v_load_first(walk->exps, count);
-    walk->exps += LANES;
-    if (kind != LABEL_PIVOT) return (split_sum){kind ? e : NOTHING, kind ? NOTHING : e};
-    vreal label = walk->classes_to_label;
-    walk->classes_to_label -= 1;
+FL_INLINE split_sum term_at(sum_walk *walk, int64_t at, int count) {
+    vreal e = v_load_first(walk->source + at, count);
+    if (walk->takes_exps) {
+        vreal x = v_fill_rest(e, count, v_splat(-INFINITY));
+        walk->max = v_max(x, walk->max);
+        e = v_exp_lifted(x - walk->shift);
+        prefetch_next_vector(&walk->next_logits);
+        prefetch_next_vector(&walk->out);
+    }
+    if (walk->kind == NO_PIVOT) return (split_sum){NOTHING, e};
+    if (walk->kind == LARGEST_PIVOT) return (split_sum){e, NOTHING};
+    vreal label = walk->label;
+    walk->label -= 1;
     return (split_sum){v_keep(v_equal(label, V_ZERO), e), v_keep(v_nonzero(label), e)};
 }
 
-FL_INLINE void add_term(pivot_kind kind, sum_walk *walk, split_sum term) {
-    split_sum sum = merge(kind, (split_sum){walk->pivot, walk->others.recent}, term);
-    walk->pivot = sum.pivot;
-    walk->others.recent = sum.others;
-}
-
-FL_INLINE split_sum sum_strip(pivot_kind kind, sum_walk walk, int64_t leading, int last_count) {
-    sum_walk last = walk;
-    last.exps += leading * LANES;
-    last.classes_to_label -= (real)leading;
-    split_sum start = next_term(kind, &last, last_count);
-    walk.pivot = start.pivot;
-    walk.others = (lane_sum){start.others, NOTHING, NOTHING};
-    for (int64_t quad = 1; quad <= leading / 4; quad++) {
+FL_INLINE split_sum sum_strip(sum_walk *walk, int64_t leading, int last_count) {
+    const pivot_kind kind = walk->kind;
+    const vreal label = walk->label;
+    walk->label -= (real)leading;
+    const split_sum last = term_at(walk, leading * LANES, last_count);
+    walk->label = label;
+    running_sum sum = {last.pivot, {last.others, NOTHING, NOTHING}};
+    int64_t at = 0;
+    for (int64_t quad = 1; quad <= leading / 4; quad++, at += 4 * LANES) {
         split_sum terms[4];
-        EACH_IN_GROUP(i, 4) terms[i] = next_term(kind, &walk, LANES);
-        add_term(kind, &walk,
+        EACH_IN_GROUP(i, 4) terms[i] = term_at(walk, at + i * LANES, LANES);
+        add_term(kind, &sum,
                  merge(kind, merge(kind, terms[0], terms[1]), merge(kind, terms[2], terms[3])));
-        if (quad % 4 == 0) lane_sum_settle(&walk.others);
+        if (quad % 4 == 0) lane_sum_settle(&sum.others);
     }
-    for (int64_t i = 0; i < (leading & 3); i++)
-        add_term(kind, &walk, next_term(kind, &walk, LANES));
-    return (split_sum){walk.pivot, lane_sum_value(walk.others)};
+    for (int64_t i = 0; i < (leading & 3); i++, at += LANES)
+        add_term(kind, &sum, term_at(walk, at, LANES));
+    return (split_sum){sum.pivot, lane_sum_value(sum.others)};
 }
 
 FL_INLINE void fold_about_largest(record_sums *sums, int first) {
@@ -76,9 +92,9 @@ FL_INLINE void sum_strips(pivot_kind kind, block b, bool across, strips exps, re
         WITH_LEADING_VECTORS(leading, b.strip_length, {
             const int last_count = across ? LANES : (int)(b.strip_length - leading * LANES);
             EACH_COUNTED_STRIP(s, first, &b) {
-                sum_walk walk = {.exps = STRIP(exps, s)};
-                if (kind == LABEL_PIVOT) walk.classes_to_label = spread(&b, b.label_lanes, s);
-                split_sum sum = sum_strip(kind, walk, leading, last_count);
+                sum_walk walk = {.kind = kind, .source = STRIP(exps, s)};
+                if (kind == LABEL_PIVOT) walk.label = spread(&b, b.label_lanes, s);
+                split_sum sum = sum_strip(&walk, leading, last_count);
                 if (kind != NO_PIVOT) keep_strip(&b, sums, PIVOT, s, sum.pivot);
                 keep_strip(&b, sums, OTHERS, s, sum.others);
             }
@@ -116,6 +132,38 @@ FL_NOINLINE void sum_exps(const block *b, strips exps, record_sums *sums) {
         else
             sum_strips(NO_PIVOT, *b, across, exps, sums);
     });
+}
+
+/* Long rows whose exps are not wanted again need only one pass, which keeps memory busy throughout.
+ * With fewer registers, separate passes are quicker. */
+static inline bool sums_logits_directly(const block *b) {
+    return FL_VECTOR_REGISTERS >= 32 && b->plan->pivot == LARGEST_PIVOT && !needs_exps(b->plan) &&
+           !b->across && b->strip_length >= 32 * LANES;
+}
+
+/* As find_max, exponentiate and sum_exps, given SHIFT. */
+FL_NOINLINE void sum_logits(const block *given, record_sums *sums) {
+    const block b = *given;
+    const int64_t leading = (b.strip_length - 1) / LANES;
+    sum_walk walk = {.kind = LARGEST_PIVOT,
+                     .takes_exps = true,
+                     .next_logits = start_prefetch(given, LOGITS, NEXT_BLOCK),
+                     .out = start_prefetch(given, OUT, THIS_BLOCK)};
+    EACH_STRIP_GROUP(first, &b) {
+        EACH_COUNTED_STRIP(s, first, &b) {
+            walk.source = STRIP(b.logits, s);
+            walk.shift = v_splat(sums->of[SHIFT][s]);
+            walk.max = v_splat(-REAL_MAX);
+            prefetch_strip(&walk.next_logits, s);
+            prefetch_strip(&walk.out, s);
+            split_sum sum = sum_strip(&walk, leading, (int)(b.strip_length - leading * LANES));
+            keep_strip(&b, sums, MAX, s, walk.max);
+            keep_strip(&b, sums, PIVOT, s, sum.pivot);
+            keep_strip(&b, sums, OTHERS, s, sum.others);
+        }
+        collect(&b, sums, MAX, first);
+        fold_about_largest(sums, first);
+    }
 }
 
 #endif

@@ -13,7 +13,9 @@ enum { THIS_BLOCK, NEXT_BLOCK };
 
 FL_INLINE prefetcher start_prefetch(const block *b, int operand, int blocks_ahead) {
     const categorical_plan *plan = b->plan;
-    if (!plan->prefetches || !plan->operand[operand].data || (operand == OUT && plan->streams))
+    bool is_written_later = plan->goal == LOG_SOFTMAX && plan->classes.tile_count > 1;
+    if (!plan->prefetches || !plan->operand[operand].data ||
+        (operand == OUT && (plan->streams || is_written_later)))
         return (prefetcher){.block = (uintptr_t)plan};
     prefetch_steps steps = plan->prefetch[operand];
     int64_t offset = b->record_tile->offset[operand] + b->class_tile->offset[operand] +

@@ -77,17 +77,17 @@ FL_INLINE vreal rebased(vreal e, vproduct by) { return e * by.rounded * by.power
 
 static inline void join_exps(pivot_kind kind, segment_sums all, record_sums *sums, int r) {
     const vreal shift = join_max(all, SHIFT, r);
-    sum_walk walk = {0};
+    running_sum sum = {0};
     for (int64_t s = 0; s < all.segments; s++) {
         vproduct by = v_exp_product(load_segment(all, s, SHIFT, r) - shift);
-        add_term(kind, &walk,
+        add_term(kind, &sum,
                  (split_sum){rebased(load_segment(all, s, PIVOT, r), by),
                              rebased(load_segment(all, s, OTHERS, r), by)});
-        lane_sum_settle(&walk.others);
+        lane_sum_settle(&sum.others);
     }
     v_store(sums->of[SHIFT] + r, shift);
-    v_store(sums->of[PIVOT] + r, walk.pivot);
-    v_store(sums->of[OTHERS] + r, lane_sum_value(walk.others));
+    v_store(sums->of[PIVOT] + r, sum.pivot);
+    v_store(sums->of[OTHERS] + r, lane_sum_value(sum.others));
 }
 
 static inline void join_segments(const categorical_plan *plan, segment_sums all,

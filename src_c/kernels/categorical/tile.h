@@ -45,19 +45,23 @@ static strips buffered_exps(const block *b) {
     return (strips){keeps_logits ? b->buffers->staging : b->buffers->values, b->strip_length};
 }
 
-/* Returns whether the sums are ordinary. */
-static bool sum_without_max(block *b, strips exps, record_sums *sums) {
-    const bool is_segment = b->plan->classes.tile_count > 1;
+/* The quick way. Returns false if some record needs more, such as a shift. */
+static bool try_unshifted(block *b, strips exps, record_sums *sums) {
+    const bool is_segment = b->plan->classes.tile_count > 1, directly = sums_logits_directly(b);
     load_logits(b, true);
+    if (is_segment || directly) fill_records(sums->of[SHIFT], b->records, 0);
+    if (directly) {
+        sum_logits(b, sums);
+        return !choose_shifts(b, sums);
+    }
     if (is_segment && b->label) pick_label_logits(b, sums);
-    if (is_segment) fill_records(sums->of[SHIFT], b->records, 0);
     exponentiate(b, NULL, exps);
     sum_exps(b, exps, sums);
     return sums_are_ordinary(b, sums);
 }
 
 /* Returns whether any record is shifted. */
-static bool sum_with_max(block *b, strips exps, record_sums *sums) {
+static bool sum_after_max(block *b, strips exps, record_sums *sums) {
     const categorical_plan *plan = b->plan;
     load_rows(b);
     load_logits(b, false);
@@ -65,13 +69,17 @@ static bool sum_with_max(block *b, strips exps, record_sums *sums) {
     if (has_sum(plan, LABEL_LOGIT)) pick_label_logits(b, sums);
     if (has_sum(plan, MASS)) sum_target_rows(b, sums);
     if (has_sum(plan, UNIFORM_GAP)) sum_uniform_gaps(b, sums);
-    bool shifts = choose_shifts(b, sums);
-    exponentiate(b, shifts ? sums->of[SHIFT] : NULL, exps);
-    sum_exps(b, exps, sums);
+    const bool shifts = choose_shifts(b, sums);
+    if (sums_logits_directly(b)) {
+        sum_logits(b, sums);
+    } else {
+        exponentiate(b, shifts ? sums->of[SHIFT] : NULL, exps);
+        sum_exps(b, exps, sums);
+    }
     return shifts;
 }
 
-/* Returns true if it did without the maximum. A record's sums are the same either way. */
+/* Returns true if the quick way served. A record's sums are the same either way. */
 static bool sum_block(block *b, strips exps, record_sums *sums, workspace *work) {
     const categorical_plan *plan = b->plan;
     if (plan->goal == TOTAL_WEIGHT) {
@@ -80,12 +88,13 @@ static bool sum_block(block *b, strips exps, record_sums *sums, workspace *work)
         sum_target_rows(b, sums);
         return false;
     }
-    bool overwrites_logits =
+    const bool overwrites_logits =
         plan->segment_exps == KEPT_IN_OUT && plan->operand[OUT].data == plan->operand[LOGITS].data;
-    bool may_guess = plan->pivot != LARGEST_PIVOT && !overwrites_logits;
-    if (may_guess && !work->expects_shifts && sum_without_max(b, exps, sums)) return true;
-    bool shifts = sum_with_max(b, exps, sums);
-    work->expects_shifts = may_guess && (shifts || !sums_are_ordinary(b, sums));
+    const bool may_try =
+        plan->pivot == LARGEST_PIVOT ? !plan->loss && sums_logits_directly(b) : !overwrites_logits;
+    if (may_try && !work->expects_shifts && try_unshifted(b, exps, sums)) return true;
+    const bool shifts = sum_after_max(b, exps, sums);
+    work->expects_shifts = may_try && (shifts || !sums_are_ordinary(b, sums));
     return false;
 }
 
