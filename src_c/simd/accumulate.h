@@ -51,19 +51,26 @@ typedef struct {
 
 #define WIDE_ZERO ((wide_sum){{0}, {0}})
 
-FL_INLINE void wide_sum_add_times(wide_sum *sum, vreal terms, double factor) {
-    sum->low += v_widen(terms, 0) * factor;
-    if (LANES > DOUBLE_LANES) sum->high += v_widen(terms, 1) * factor;
+FL_INLINE void wide_sum_add(wide_sum *sum, vreal terms) {
+    sum->low += v_widen(terms, 0);
+    if (LANES > DOUBLE_LANES) sum->high += v_widen(terms, 1);
 }
 
-FL_INLINE void wide_sum_add(wide_sum *sum, vreal terms) { wide_sum_add_times(sum, terms, 1); }
+/* In pairs, so that only one addition waits for the sum. */
+FL_INLINE vdouble widened_total(const vreal *v, int half) {
+    return (v_widen(v[0], half) + v_widen(v[1], half)) +
+           (v_widen(v[2], half) + v_widen(v[3], half));
+}
 
-/* Widening costs more than a Gaussian's formula, so four vectors share it. That rounds twice in
- * `real`, however long the sum. Quarters cannot overflow. */
-FL_INLINE void wide_sum_add_four(wide_sum *sum, const vreal *v) {
-    const real part = BY_PRECISION(0.25f, 1);
-    vreal mean = (v[0] * part + v[1] * part) + (v[2] * part + v[3] * part);
-    wide_sum_add_times(sum, mean, 1 / part);
+FL_INLINE void wide_sum_add_four(wide_sum *sum, const vreal *terms) {
+    sum->low += widened_total(terms, 0);
+    if (LANES > DOUBLE_LANES) sum->high += widened_total(terms, 1);
+}
+
+/* A product of two float32 numbers cannot leave float64's range. */
+FL_INLINE void wide_sum_add_product(wide_sum *sum, vreal a, vreal b) {
+    sum->low += v_widen(a, 0) * v_widen(b, 0);
+    if (LANES > DOUBLE_LANES) sum->high += v_widen(a, 1) * v_widen(b, 1);
 }
 
 FL_INLINE void wide_sum_settle(wide_sum *sum, fl_sum *total) {

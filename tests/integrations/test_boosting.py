@@ -142,6 +142,20 @@ def test_a_confident_records_hessian_keeps_its_digits():
     assert_allclose(hessian, 1.5 * np.exp(-25) * np.array([[2, 1, 1]]), rtol=1e-6)
 
 
+@pytest.mark.parametrize("unit", [1, 1e-30, 1e-39, 2e37])
+def test_a_metric_does_not_depend_on_the_weights_unit(isa, unit):
+    pytest.importorskip("xgboost")
+    objective, weight = cross_entropy_objective("xgboost", 2), np.full(1000, unit, np.float32)
+    for score in (0, 20):
+        loss = objective.metric(np.ones(1000), np.full(1000, score, np.float32), weight)
+        assert_allclose(loss, np.log1p(np.exp(-score)), rtol=2e-7)
+
+
+def test_an_infinite_score_has_no_loss(isa):
+    pytest.importorskip("xgboost")
+    assert np.isnan(cross_entropy_objective("xgboost", 2).metric([1, 1], np.array([0, np.inf])))
+
+
 def test_two_classes_keep_their_digits_on_both_sides(isa):
     pytest.importorskip("lightgbm")
     objective, small = cross_entropy_objective("lightgbm", 2), np.exp(-25)

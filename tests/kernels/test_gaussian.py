@@ -204,3 +204,14 @@ def test_one_extreme_value_in_a_scale_that_repeats_over_many_tiles(form, scale_s
     for sample_weight in (None, weights):
         options = {form: scale, "sample_weight": sample_weight, "reduction": "none"}
         check("gaussian_nll_and_grad", 0 * target, target, **options)
+
+
+def test_float32_terms_are_summed_in_float64():
+    target = np.zeros(64, np.float32)
+    target[::4] = -1
+    target[[0, 32]] = -(2**24), 2**24
+    assert fl.gaussian_nll_and_grad(np.float32(0), target, sigma=1.0, reduction="sum")[1] == 14
+    target[[0, 32]] = 2**13, 0
+    each = fl.gaussian_nll(0, target, log_sigma=0, reduction="none")
+    total = fl.gaussian_nll(0, target, log_sigma=0, reduction="sum")
+    assert total == pytest.approx(each.sum(dtype=np.float64), rel=1e-14)

@@ -29,6 +29,8 @@ FL_INLINE record_terms logistic(const vreal *scores, vreal label, const void *co
     vreal larger = 1 / (1 + odds), smaller = odds * larger;
     vreal p = v_select(favours_zero, smaller, larger), q = v_select(favours_zero, larger, smaller);
     vreal of_gap = v_times_unless_zero(v_select(favours_zero, a1, a0), size);
+    /* As for any row of logits that holds +inf. */
+    of_gap = v_select(v_equal(z, v_splat(INFINITY)), v_splat(NAN), of_gap);
     return (record_terms){
         .loss = of_gap + mass * (differentiates ? odds : v_log1p(odds)),
         .weight_in_mean = by_label(is_one, job->class_weight[0], job->class_weight[1]),

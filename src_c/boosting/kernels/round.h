@@ -11,12 +11,11 @@
 #include "simd/accumulate.h"
 #include "simd/shuffle.h"
 
-#define HESSIAN_FLOOR                                                                              \
-    ((real)1e-16) /* XGBoost's own, for classes; it also mends a rounding error                    \
-                   */
+/* XGBoost's own, for classes; it also mends a rounding error. */
+#define HESSIAN_FLOOR ((real)1e-16)
 #define MAX_OUTPUTS 2
 #define RECORD_GROUP (FL_VECTOR_REGISTERS / 8) /* vectors */
-#define RECORDS_PER_UNIT (32 * LANES)          /* few enough to be summed in `real` */
+#define RECORDS_PER_UNIT (32 * LANES)
 
 enum { LOSS_SUM, WEIGHT_SUM };
 
@@ -71,7 +70,8 @@ typedef struct {
 } record_likelihood;
 
 typedef struct {
-    vreal loss, weight;
+    wide_sum loss, weight;
+    vreal rough_loss; /* beside derivatives, the loss only has to show whether it is finite */
     vmask bad_label, bad_weight;
 } record_totals;
 
@@ -79,13 +79,13 @@ FL_INLINE void deliver_terms(const fl_boosting_round *round, record_likelihood l
                              bool differentiates, record_terms terms, int64_t at, int count,
                              record_totals *totals) {
     /* The spare lanes of a last vector are records of weight 0. */
+    vreal weight = v_splat(1);
     if (round->sample_weight || count < LANES) {
-        vreal weight = v_load_weights(round, at, count);
+        weight = v_load_weights(round, at, count);
         totals->bad_weight |= v_not_less(v_abs(weight), v_splat(INFINITY));
         if (!differentiates) totals->bad_weight |= v_less(weight, V_ZERO);
         terms.bad_label &= v_nonzero(weight);
-        terms.loss = v_times_unless_zero(weight, terms.loss);
-        terms.weight_in_mean *= weight;
+        terms.loss = v_keep(v_nonzero(weight), terms.loss);
         FL_UNROLL
         for (int k = 0; k < likelihood.outputs; k++) {
             terms.gradient[k] = v_times_unless_zero(weight, terms.gradient[k]);
@@ -93,11 +93,12 @@ FL_INLINE void deliver_terms(const fl_boosting_round *round, record_likelihood l
         }
     }
     totals->bad_label |= terms.bad_label;
-    totals->loss += terms.loss;
     if (!differentiates) {
-        totals->weight += terms.weight_in_mean;
+        wide_sum_add_product(&totals->loss, weight, terms.loss);
+        wide_sum_add_product(&totals->weight, weight, terms.weight_in_mean);
         return;
     }
+    totals->rough_loss += weight * terms.loss;
     FL_UNROLL
     for (int k = 0; k < likelihood.outputs; k++) {
         vreal hessian = terms.hessian[k];
@@ -127,22 +128,20 @@ FL_INLINE void visit_records(const fl_boosting_round *round, record_likelihood l
 
 FL_INLINE fl_status sweep_in_mode(const fl_boosting_round *round, record_likelihood likelihood,
                                   bool differentiates, int64_t begin, int64_t end, fl_sum *sums) {
-    wide_sum loss = WIDE_ZERO, weight = WIDE_ZERO;
     record_totals totals = {.bad_label = v_first_lanes(0), .bad_weight = v_first_lanes(0)};
     for (int64_t unit = begin; unit < end; unit++) {
         int64_t first = unit * RECORDS_PER_UNIT;
         const int64_t last = fl_min(first + RECORDS_PER_UNIT, round->records);
-        totals.loss = totals.weight = V_ZERO;
+        totals.rough_loss = V_ZERO;
         for (; first + RECORD_GROUP * LANES <= last; first += RECORD_GROUP * LANES)
             visit_records(round, likelihood, differentiates, first, RECORD_GROUP, LANES, &totals);
         EACH_VECTOR(
             at, count, last - first,
             visit_records(round, likelihood, differentiates, first + at, 1, count, &totals));
-        wide_sum_add(&loss, totals.loss);
-        wide_sum_add(&weight, totals.weight);
+        if (differentiates) wide_sum_add(&totals.loss, totals.rough_loss);
     }
-    wide_sum_settle(&loss, &sums[LOSS_SUM]);
-    wide_sum_settle(&weight, &sums[WEIGHT_SUM]);
+    wide_sum_settle(&totals.loss, &sums[LOSS_SUM]);
+    wide_sum_settle(&totals.weight, &sums[WEIGHT_SUM]);
     if (v_any(totals.bad_weight)) return FL_BAD_SAMPLE_WEIGHT;
     return v_any(totals.bad_label) ? FL_BAD_LABEL : FL_OK;
 }
