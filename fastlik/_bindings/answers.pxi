@@ -72,9 +72,6 @@ cdef class Gaussians:
         ]
         self.is_scalar = is_scalar
 
-    def __reduce__(self):
-        return Gaussians, (self.centre, self.scale, self.shift, self.is_scalar)
-
     cdef fl_gaussians describe(self, ndarray outputs) noexcept:
         cdef int64_t targets = self.centre.shape[0]
         return fl_gaussians(

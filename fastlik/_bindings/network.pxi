@@ -99,13 +99,6 @@ cdef class Network:
             flat = flat[rows * length:]
         return views
 
-    def __reduce__(self):
-        arguments = self.widths, self.activation, self.dtype, self.centre, self.scale
-        return Network, arguments, self.layers()
-
-    def __setstate__(self, layers):
-        self.set_layers(layers)
-
     def set_layers(self, layers):
         for view, layer in zip(self.layers(), layers, strict=True):
             view[...] = layer
@@ -135,9 +128,6 @@ cdef class Stack:
         self.stack.members = len(self.networks)
         self.stack.parameters = <void **>cnp.PyArray_DATA(self.parameter_addresses)
         self.tape_length = fl_tape_length(&self.stack.network)
-
-    def __reduce__(self):
-        return Stack, (self.networks, self.stack.refuses_overflow)
 
     def new_tape(self, int64_t records):
         """Room for `apply` to keep what `backpropagate` needs."""

@@ -46,6 +46,8 @@ def as_labels(y: Any, name: str) -> Array:
     if isinstance(y, list | tuple) and labels.dtype.kind in "US" and len(set(map(type, y))) > 1:
         check_present(np.array(y, object).ravel(), name)  # NumPy would spell a NaN "nan"
     labels = labels if labels.ndim == 1 else labels[:, 0]
+    if not labels.dtype.isnative:
+        return labels.astype(labels.dtype.newbyteorder())
     return labels.astype(object) if labels.dtype.kind == "T" else labels  # NumPy's own strings
 
 
@@ -126,8 +128,8 @@ class CategoricalHead(Head):
         return {"error_rate": float(np.mean(prediction != np.ravel(y)))}
 
     def state(self) -> dict[str, Array]:
-        are_objects = self.classes.dtype == object
-        classes = np.array(self.classes.tolist()) if are_objects else self.classes
-        if classes.dtype.kind in "OcV" or classes.tolist() != self.classes.tolist():
-            raise TypeError("only real or string labels can be saved: pickle the model instead")
+        classes, are_objects = self.classes, self.classes.dtype == object
+        if are_objects and all(map(np.isscalar, classes)):
+            plain = np.array(classes.tolist())  # a file cannot hold objects
+            classes = plain if plain.tolist() == classes.tolist() else classes
         return {"classes": classes, "are_objects": np.array(are_objects)}

@@ -144,7 +144,25 @@ class Model(ABC):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one `.npz` file, with no pickle in it, for `fl.load`. The name is used as given."""
+        storage.write(path, self._contents())
+
+    def _contents(self) -> storage.Contents:
         fitted = self._require_fit()
-        storage.write(
-            path, storage.Contents(self._design, self._ensemble, fitted.schema, fitted.members)
-        )
+        return storage.Contents(self._design, self._ensemble, fitted.schema, fitted.members)
+
+    # A pickle holds the file's entries and no private class, so that later versions can open it.
+    def __getstate__(self) -> dict[str, Any]:
+        return {
+            **vars(self),
+            "_design": vars(self._design),
+            "_ensemble": self._ensemble and vars(self._ensemble),
+            "_fitted": self._fitted and storage.entries(self._contents()),
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._design = Design(**state["_design"])
+        self._ensemble = state["_ensemble"] and EnsembleOptions(**state["_ensemble"])
+        if state["_fitted"]:
+            contents = storage.from_entries(state["_fitted"], self.likelihood)
+            self._fitted = Fitted(contents.schema, contents.members)

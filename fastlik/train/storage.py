@@ -53,7 +53,7 @@ def _name(likelihood: Any) -> str:
 BUILT_IN = {_name(each): each for each in (Categorical(), Gaussian(), Gaussian(True))}
 
 
-def write(path: str | os.PathLike[str], contents: Contents) -> None:
+def entries(contents: Contents) -> dict[str, Array]:
     design, first = contents.design, contents.members[0]
     description = {
         **vars(design),
@@ -72,7 +72,28 @@ def write(path: str | os.PathLike[str], contents: Contents) -> None:
         arrays |= {f"{m}.layer.{i}": layer for i, layer in enumerate(member.network.layers())}
         arrays |= {f"{m}.head.{name}": value for name, value in member.head.state().items()}
         arrays |= {f"{m}.history.{name}": np.array(each) for name, each in member.history.items()}
+    return arrays
+
+
+def write(path: str | os.PathLike[str], contents: Contents) -> None:
+    arrays = entries(contents)
+    if any(array.dtype.kind in "OcV" for array in arrays.values()):
+        raise TypeError("only real or string labels can be saved: pickle the model instead")
     write_arrays(path, arrays)
+
+
+def from_entries(arrays: dict[str, Array], likelihood: BuiltIn | Likelihood) -> Contents:
+    """Undo `entries`, for a pickle."""
+    _check_version("the pickle", arrays["format_version"].item())
+    return _assemble(arrays, json.loads(arrays["fastlik_model"].item()), likelihood)
+
+
+def _check_version(source: str | os.PathLike[str], version: int) -> None:
+    if version != FORMAT_VERSION:
+        raise ValueError(
+            f"{source} has model format version {version}, but this fastlik reads version "
+            f"{FORMAT_VERSION}: upgrade fastlik"
+        )
 
 
 def read(path: str | os.PathLike[str], custom: Likelihood | None) -> Contents:
@@ -83,11 +104,7 @@ def read(path: str | os.PathLike[str], custom: Likelihood | None) -> Contents:
             json.loads(arrays["fastlik_model"].item()) if version == FORMAT_VERSION else {}
         )
         name = str(description.get("likelihood"))
-    if version != FORMAT_VERSION:
-        raise ValueError(
-            f"{path} has model format version {version}, but this fastlik reads version "
-            f"{FORMAT_VERSION}: upgrade fastlik"
-        )
+    _check_version(path, version)
     if name.startswith("custom "):
         if not isinstance(custom, Likelihood):
             raise ValueError(

@@ -6,6 +6,7 @@ import os
 import pickle
 import tracemalloc
 import zipfile
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
@@ -68,6 +69,28 @@ def test_labels_that_could_not_be_loaded_are_not_saved(path, dtype):
     model = unfitted("categorical").fit([0, 1], np.arange(2).astype(dtype), epochs=1)
     with pytest.raises(TypeError, match="pickle the model instead"):
         model.save(path)
+    assert (pickle.loads(pickle.dumps(model)).classes == model.classes).all()
+
+
+@pytest.mark.parametrize(
+    "labels", [[Decimal(1), Decimal("1.5")], [(1, 2), (3, 4)], [(1,), (1, 2)], [2**70, 1]], ids=str
+)
+def test_any_labels_pickle(labels):
+    y = np.fromiter(labels, object)
+    model = unfitted("categorical").fit([0, 1], y, epochs=1)
+    assert pickle.loads(pickle.dumps(model)).classes.tolist() == sorted(labels)
+
+
+@each_kind
+@alone_and_mixed
+def test_a_pickle_names_only_public_classes(kind, size):
+    class Public(pickle.Unpickler):
+        def find_class(self, module, name):
+            assert not module.startswith("fastlik") or name in fl.__all__
+            return super().find_class(module, name)
+
+    for model in (fitted(kind, size)[0], unfitted(kind, size)):
+        assert type(Public(io.BytesIO(pickle.dumps(model))).load()) is type(model)
 
 
 def test_a_version_1_file_still_opens():
