@@ -59,7 +59,9 @@ typedef struct {
 FL_INLINE exp_parts v_exp_parts(vreal x, int bias, bool rounds_ln2, real factor) {
     const real shift = ROUNDING_SHIFT / (1 << LOOK_UP_BITS) + (real)bias;
     vreal shifted = x * LOG2_E + shift, n = shifted - shift;
-    vreal r = rounds_ln2 ? x - n * LN2 : x - n * LN2_HIGH - n * LN2_LOW;
+    /* Unfused, this product is exact only for a whole n and LN2_HIGH. */
+    vreal r = v_fused(n, v_splat(rounds_ln2 ? -LN2 : -LN2_HIGH), x);
+    if (!rounds_ln2) r -= n * LN2_LOW;
     vreal slope = V_POLYNOMIAL(r, exp_q) * r + 1;
 #if LOOK_UP_BITS > 0
     vreal root = v_look_up(roots_of_two, factor, (vbits)shifted);
