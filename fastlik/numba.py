@@ -298,5 +298,8 @@ def check(status: int) -> None:
     """Raise the error that `status` stands for, unless it is OK. Call this outside `prange`."""
     if status == _NO_MEMORY:
         raise MemoryError(MESSAGES[_NO_MEMORY])
+    # Apart, since Numba 0.60 crashes on a message that is a constant in only one branch.
+    if not 0 <= status < len(MESSAGES):
+        raise ValueError("not a Status")
     if status != _OK:
-        raise ValueError(MESSAGES[status] if 0 < status < len(MESSAGES) else "not a Status")
+        raise ValueError(MESSAGES[status])
