@@ -223,7 +223,7 @@ def test_arguments_as_users_hold_them(any_objective, hold):
 def test_no_read_goes_past_an_array(isa, any_objective, draw_scores, side):
     for rows in (1, 7, 9, 37):
         scores = draw_scores(rows, any_objective.outputs)
-        order = "F" if np.isfortran(scores) else "C"
+        order = "F" if scores.flags.fnc else "C"
         clean = np.ones(rows, np.float32), scores, WEIGHT[:rows]
         guarded = [lay_out(each, order=order, guard=side) for each in clean]
         assert_array_equal(any_objective(*guarded), any_objective(*clean))
