@@ -5,8 +5,9 @@
 #include "fastlik.h"
 #include "simd/shuffle.h"
 
-/* An output larger than this would not stay in cache, so reading its old lines in is wasted. */
-#define STREAMED_ELEMENTS ((int64_t)((24 << 20) / sizeof(real)))
+/* Beyond this, inputs and outputs together do not stay in cache, so reading an output's old lines
+ * in is wasted. */
+#define STREAMED_BYTES (48 << 20)
 
 typedef enum {
     PACKED,

@@ -176,6 +176,19 @@ static unsigned assign_roles(elementwise_plan *plan, unsigned pending) {
     return pending;
 }
 
+static bool outgrows_the_cache(const elementwise_plan *plan) {
+    const fl_grid *grid = &plan->grid;
+    if (grid->elements < STREAMED_BYTES / OPERAND_COUNT / (int)sizeof(double)) return false;
+    double bytes = 0;
+    for (int k = 0; k < OPERAND_COUNT; k++) {
+        double own = plan->operand[k].data ? (double)fl_itemsize(plan->operand[k].dtype) : 0;
+        for (int i = 0; i < grid->rank; i++)
+            if (grid->axis[i].stride[k] != 0) own *= (double)grid->axis[i].size;
+        bytes += own;
+    }
+    return bytes > STREAMED_BYTES;
+}
+
 fl_status run_elementwise(const fl_elementwise_problem *problem, elementwise_kernel *kernel,
                           const void *options, fl_status if_invalid, double *loss) {
     if (!fl_scratch()) return FL_NO_MEMORY;
@@ -198,9 +211,12 @@ fl_status run_elementwise(const fl_elementwise_problem *problem, elementwise_ker
     if (loss) *loss = reduced_loss(batch, 0, 0);
     if (plan.grid.elements == 0) return FL_OK;
 
-    plan.streams = plan.grid.elements > STREAMED_ELEMENTS;
-    weight_survey weights;
-    fl_status status = survey_weights(batch, FL_ALL_AXES, plan.grid.elements, &weights);
+    plan.streams = outgrows_the_cache(&plan);
+    /* Only a mean needs to see the weights first. The loop itself refuses any that is not finite.
+     */
+    weight_survey weights = {.factor = 1};
+    fl_status status =
+        batch->mean ? survey_weights(batch, FL_ALL_AXES, plan.grid.elements, &weights) : FL_OK;
     plan.weight_factor = weights.factor;
     plan.gradient_factor = gradient_factor(batch, weights.total);
     double loss_sum = 0;
@@ -209,6 +225,8 @@ fl_status run_elementwise(const fl_elementwise_problem *problem, elementwise_ker
         status = run_pass(&plan, &loss_sum);
         if (!pending) break;
     }
+    if (status == if_invalid && survey_weights(batch, FL_ALL_AXES, plan.grid.elements, &weights))
+        return FL_BAD_SAMPLE_WEIGHT;
     if (loss) *loss = reduced_loss(batch, loss_sum, weights.total);
     return status;
 }

@@ -82,7 +82,7 @@ typedef struct {
 } elementwise_tile;
 
 /* Adds a totalled loss to sums[0], and a totalled gradient p to sums[1 + p]. False if an element
- * that is not skipped is invalid. */
+ * that is not skipped is invalid, or a weight is not finite. */
 typedef bool elementwise_kernel(const elementwise_tile *tile, const void *options, fl_sum *sums);
 
 #define run_elementwise FL_VARIANT(fl_run_elementwise)

@@ -1,48 +1,53 @@
-"""Outputs too large for the cache, which may be written by other instructions.
-
-Each input repeats a small one, so the oracle runs only on that.
-"""
+"""Outputs too large for the cache are stored another way, and hold what smaller calls give."""
 
 import numpy as np
 import pytest
+from numpy.testing import assert_array_equal
 
 import fastlik as fl
 
-from . import oracle
-from .arrays import COMPUTING_TYPES, labels_for, lay_out, normal, positive
-from .checks import assert_within
+from .arrays import COMPUTING_TYPES, labels_for, normal, positive
 
 pytestmark = [
     pytest.mark.usefixtures("isa"),
     pytest.mark.parametrize("dtype", COMPUTING_TYPES, ids=str),
 ]
-BYTES = 34 << 20
 
 
-def repeated(small, like):
-    return np.tile(small, (BYTES // like.nbytes + 1,) + (1,) * (small.ndim - 1))
+def repeated(part, times):
+    return np.concatenate([part] * times)
 
 
-def assert_repeats(results, expected):
-    for large, small in zip(results, expected, strict=True):
-        large = large.reshape(-1, *small.value.shape)
-        assert_within(large.min(0), small)
-        assert_within(large.max(0), small)
+def assert_repeats(whole, part):
+    assert (whole.reshape(-1, *part.shape) == part).all()
 
 
-def test_gaussian(dtype):
-    mean, target, var = normal(1001, dtype), normal(1001, dtype, seed=5), positive(1001, dtype)
-    expected = oracle.gaussian_nll_and_grad(mean, target, var=var, reduction="none")
-    mean, target, var = (repeated(a, like=a) for a in (mean, target, var))
-    for out in (None, (lay_out(mean, shift=8), lay_out(mean, shift=48))):
-        results = fl.gaussian_nll_and_grad(mean, target, var=var, reduction="none", out=out)
-        assert_repeats(results, expected)
+@pytest.mark.parametrize("offset", [0, 1])
+def test_gaussian(dtype, offset):
+    inputs = normal(1001, dtype), normal(1001, dtype, seed=5), positive(1001, dtype)
+    expected = fl.gaussian_nll_and_grad(*inputs[:2], sigma=inputs[2], reduction="none")
+    mean, target, sigma = (repeated(x, 10_000_000 // x.nbytes) for x in inputs)
+    # fastlik's own results are aligned to cache lines, as streaming needs.
+    d_mean, d_sigma = fl.gaussian_nll_and_grad(mean, mean, sigma=sigma)[1:]
+    rest = slice(1001 * offset, None)
+    found = fl.gaussian_nll_and_grad(
+        mean[rest],
+        target[rest],
+        sigma=sigma[rest],
+        reduction="none",
+        out=(d_mean[rest], d_sigma[rest]),
+    )
+    for whole, part in zip(found, expected, strict=True):
+        assert_repeats(whole, part)
+    assert_array_equal(d_mean[: rest.start], 0)
 
 
-@pytest.mark.parametrize("classes", [3, 10, 1001])
-def test_cross_entropy(dtype, classes):
-    x = normal((37, classes), dtype)
-    expected = oracle.cross_entropy_and_grad(x, labels_for(x), reduction="none")
-    x, labels = repeated(x, x), repeated(labels_for(x), x)
-    for out in (None, lay_out(x, shift=8)):
-        assert_repeats(fl.cross_entropy_and_grad(x, labels, reduction="none", out=out), expected)
+@pytest.mark.parametrize("classes", [3, 101])
+def test_categorical(dtype, classes):
+    x = normal((211, classes), dtype)
+    labels, times = labels_for(x), 26_000_000 // x.nbytes
+    expected = fl.cross_entropy_and_grad(x, labels, reduction="none")
+    found = fl.cross_entropy_and_grad(repeated(x, times), repeated(labels, times), reduction="none")
+    for whole, part in zip(found, expected, strict=True):
+        assert_repeats(whole, part)
+    assert_repeats(fl.softmax(repeated(x, times)), fl.softmax(x))

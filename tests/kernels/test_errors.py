@@ -207,6 +207,18 @@ def test_a_bad_sample_weight(isa, name, value, reduction):
     assert_points_at(text, "sample_weight", (2,), value)
 
 
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+@pytest.mark.parametrize("value", [np.nan, -np.inf])
+@pytest.mark.parametrize("position", [0, 20_001, 30_000])
+def test_one_bad_sample_weight_among_many(isa, dtype, value, position):
+    x, weights = normal(30_001), positive(30_001, dtype)
+    weights[position] = value
+    text = message(
+        "gaussian_nll", mean=x, target=x, sigma=1, sample_weight=weights, reduction="sum"
+    )
+    assert_points_at(text, "sample_weight", (position,), value)
+
+
 @pytest.mark.parametrize("name", LOSSES)
 @pytest.mark.parametrize("shape", [(3,), (5,), (0,), (3, 4), (4, 3, 2)], ids=str)
 def test_sample_weights_that_do_not_line_up(name, shape):

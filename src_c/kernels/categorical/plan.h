@@ -139,8 +139,8 @@ static inline prefetch_steps plan_prefetch(const categorical_plan *plan, int ope
 /* Long rows gain nothing from it: they keep their exps in the output. */
 static inline bool streams_output(const categorical_plan *plan) {
     const fl_array *out = &plan->operand[OUT];
-    return plan->records.elements * plan->classes.elements > STREAMED_ELEMENTS && out->data &&
-           out->data != plan->operand[LOGITS].data && plan->classes.tile_count == 1 &&
+    return plan->records.elements * plan->classes.elements > IN_REALS(STREAMED_BYTES / 2) &&
+           out->data && out->data != plan->operand[LOGITS].data && plan->classes.tile_count == 1 &&
            out->dtype == REAL_DTYPE && plan->classes.axis[0].stride[OUT] == sizeof(real) &&
            plan->records.axis[0].stride[OUT] == plan->classes.elements * (int64_t)sizeof(real);
 }

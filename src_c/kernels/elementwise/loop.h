@@ -24,6 +24,16 @@ typedef struct {
 #define UNLESS_TRAINING(g, property, known)                                                        \
     ((g).kind == PACKED_TRAINING ? (known) : (bool)(property))
 
+/* The CPU's own prefetcher stops at each page's end, and rests between tiles. ALTERNATE arrays,
+ * which mostly come in pairs that share their lines, are quicker without this. */
+FL_INLINE void prefetch_a_page_ahead(vector_access access, const char *group) {
+    if (access == ALTERNATE) return;
+    const int bytes = UNIFORM_LENGTH * (access == PACKED ? sizeof(real) : sizeof(uint16_t));
+    EACH_IN_GROUP(line, (bytes + 63) / 64) {
+        __builtin_prefetch((const void *)((uintptr_t)group + 4096 + 64 * (uintptr_t)line));
+    }
+}
+
 FL_INLINE void load_group(const tile_array *array, vector_group g, vreal *v) {
     const char *data = as_base(array->data + g.at * array->stride);
     if (g.vectors == 1) {
@@ -31,6 +41,7 @@ FL_INLINE void load_group(const tile_array *array, vector_group g, vreal *v) {
         return;
     }
     WITH_CONSTANT_ACCESS(g.kind == ANY_TILE ? array->access : PACKED, access, {
+        if (g.kind != PACKED_TRAINING) prefetch_a_page_ahead(access, data);
         EACH_IN_GROUP(i, ELEMENTWISE_GROUP) v[i] = v_load_whole(access, data, i * LANES);
     });
 }
@@ -115,7 +126,8 @@ FL_INLINE void run_group(const elementwise_tile *tile, elementwise_likelihood li
     const bool weighs = load_weight_group(tile, g, weight);
     if (weighs) {
         EACH_VECTOR_OF(i, g) {
-            tally->refused |= prologue[i].refused & v_nonzero(weight[i]);
+            tally->refused |= (prologue[i].refused & v_nonzero(weight[i])) |
+                              v_not_less(v_abs(weight[i]), v_splat(INFINITY));
             result[i] = v_times_unless_zero(weight[i], terms[i].loss);
         }
     } else {
