@@ -95,10 +95,11 @@ FL_NOINLINE void pick_label_logits(const block *b, record_sums *sums) {
     }
     const matrix logits = b->logit_matrix;
     const int64_t record_step = b->logits_by_record ? logits.pitch : 1;
-    const int64_t class_step = b->logits_by_record ? 1 : logits.pitch;
+    const int64_t class_step = b->logits_by_record ? 1 : logits.data ? logits.pitch : LANES;
     EACH_RECORD(r, b) {
         const uint64_t k = label_in_block(b, r);
-        const real *record = logits.data + r * record_step;
+        const real *record =
+            logits.data ? logits.data + r * record_step : STRIP(b->logits, r / LANES) + r % LANES;
         sums->of[LABEL_LOGIT][r] = k < (uint64_t)b->classes ? record[(int64_t)k * class_step] : 0;
     }
 }

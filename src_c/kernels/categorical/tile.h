@@ -7,6 +7,7 @@
 #ifndef FL_CATEGORICAL_TILE_H
 #define FL_CATEGORICAL_TILE_H
 
+#include "kernels/categorical/block_transfer.h"
 #include "kernels/categorical/finish.h"
 #include "kernels/categorical/segments.h"
 #include "runtime/parallel.h"
@@ -29,14 +30,14 @@ typedef struct {
 _Static_assert(sizeof(workspace) <= FL_SCRATCH_BYTES, "the scratch block is too small");
 
 static void load_rows(block *b) {
-    if (b->plan->operand[ROWS].data) b->rows = as_strips(b, ROWS, load_matrix(b, ROWS));
+    if (b->plan->operand[ROWS].data) load_strips(b, ROWS, &b->rows);
 }
 
 /* Logits that lie by class need not become strips if only their exps are wanted. */
 static void load_logits(block *b, bool only_for_exps) {
-    b->logit_matrix = load_matrix(b, LOGITS);
     bool as_they_lie = only_for_exps && !b->logits_by_record && b->records >= 4 * LANES;
-    b->logits = as_they_lie ? (strips){0} : as_strips(b, LOGITS, b->logit_matrix);
+    b->logits = (strips){0};
+    b->logit_matrix = as_they_lie ? load_matrix(b, LOGITS) : load_strips(b, LOGITS, &b->logits);
 }
 
 /* The exps overwrite the logits' copy, if there is one, unless log_softmax will need that. */
