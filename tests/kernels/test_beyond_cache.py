@@ -1,4 +1,6 @@
-"""Outputs too large for the cache are stored another way, and hold what smaller calls give."""
+"""Arrays too large for the cache are cut up and stored in other ways, with the same results."""
+
+import math
 
 import numpy as np
 import pytest
@@ -7,6 +9,7 @@ from numpy.testing import assert_array_equal
 import fastlik as fl
 
 from .arrays import COMPUTING_TYPES, labels_for, normal, positive
+from .checks import check
 
 pytestmark = [
     pytest.mark.usefixtures("isa"),
@@ -51,3 +54,10 @@ def test_categorical(dtype, classes):
     for whole, part in zip(found, expected, strict=True):
         assert_repeats(whole, part)
     assert_repeats(fl.softmax(repeated(x, times)), fl.softmax(x))
+
+
+@pytest.mark.parametrize("records", [(3, 25), (5, 50)], ids=str)
+def test_short_columns_whose_labels_lie_another_way(dtype, records):
+    classes = 9_000_000 // (math.prod(records) * dtype.itemsize)
+    x = np.asfortranarray(normal((*records, classes), dtype))
+    check("cross_entropy_and_grad", x, labels_for(x), sample_weight=positive(records[0]))

@@ -84,26 +84,44 @@ static inline bool lies_by_record(const categorical_plan *plan, int operand) {
     return plan->classes.elements > 1 && (record_stride == 0 || class_stride < record_stride);
 }
 
+/* How many records lie evenly spaced in one class of the logits. Labels or weights that lie another
+ * way keep the grid from merging such axes. */
+static inline int64_t record_run(const categorical_plan *plan) {
+    const fl_axis *axis = plan->records.axis;
+    int64_t run = axis[0].size;
+    for (int i = 1; i < plan->records.rank; i++) {
+        if (axis[i].stride[LOGITS] != run * axis[0].stride[LOGITS]) break;
+        run *= axis[i].size;
+    }
+    return run;
+}
+
 static inline bool lanes_run_across(const categorical_plan *plan) {
     /* Labels in lanes pass through int32. */
     if (plan->records.elements <= LANES / 4 || plan->classes.elements > INT32_MAX) return false;
-    const int64_t run = plan->by_record[LOGITS] ? 0 : plan->records.axis[0].size;
+    const int64_t run = plan->by_record[LOGITS] ? 0 : record_run(plan);
     /* Along classes each sum costs a fold, and a maximum brings at least two more. */
     bool along_is_dear = plan->pivot == LARGEST_PIVOT || run >= LANES / 2;
     return run > FEW_RECORDS ||
            plan->classes.elements <= (along_is_dear ? LANES * 5 / 2 : LANES * 3 / 4);
 }
 
+/* The fewest records in a tile whose lanes run across them, if the logits lie by class. */
+static inline int64_t column_piece(const categorical_plan *plan) {
+    const int64_t run = record_run(plan), fitting = BUFFER_ELEMENTS / plan->classes.elements & -16;
+    /* A short column is taken whole: main memory would deliver its other pieces with it. */
+    const bool whole =
+        run < 2 * COLUMN_RUN && plan->records.elements * plan->classes.elements > BEYOND_L3;
+    const int64_t piece = whole ? fl_max(run, COLUMN_RUN) : COLUMN_RUN;
+    /* Shorter pieces are better than segments, whose exps are taken twice. */
+    return fitting >= COLUMN_RUN / 2 ? fl_min(fitting, piece) : piece;
+}
+
 static inline void cut_into_blocks(categorical_plan *plan) {
     fl_grid *records = &plan->records, *classes = &plan->classes;
     int64_t fewest_records = plan->across ? LANES : 1;
-    if (!plan->by_record[LOGITS] && !plan->across) {
-        fewest_records = fl_min(records->axis[0].size, RECORD_RUN);
-    } else if (!plan->by_record[LOGITS]) {
-        /* Shorter runs are better than segments, whose exps are taken twice. */
-        int64_t fitting = BUFFER_ELEMENTS / classes->elements & -16;
-        fewest_records = fitting >= COLUMN_RUN / 2 ? fl_min(fitting, COLUMN_RUN) : COLUMN_RUN;
-    }
+    if (!plan->by_record[LOGITS])
+        fewest_records = plan->across ? column_piece(plan) : fl_min(record_run(plan), RECORD_RUN);
     int64_t most_records = MAX_RECORDS;
     if (plan->operand[LOGITS].data &&
         fl_min(most_records, records->elements) * classes->elements > L1_BLOCK)
