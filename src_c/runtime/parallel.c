@@ -15,6 +15,7 @@
 
 #include "fastlik.h"
 #include "runtime/scratch.h"
+#include "simd/float_mode.h"
 
 #ifdef _OPENMP
 #include <omp.h>
@@ -112,7 +113,8 @@ typedef struct {
     fl_task *task;
     void *context;
     int threads;
-    int64_t reserved; /* the last tasks of a share, which are left to its own thread */
+    int64_t reserved;    /* the last tasks of a share, which are left to its own thread */
+    unsigned float_mode; /* the caller's, so that no result depends on which thread made it */
 } parallel_loop;
 
 static int64_t drain(const parallel_loop *loop, int share, int64_t left_over) {
@@ -125,12 +127,15 @@ static int64_t drain(const parallel_loop *loop, int share, int64_t left_over) {
 
 static void work(const parallel_loop *loop, int thread) {
     if (thread > 0 && !fl_scratch()) return; /* the others take this share */
+    const unsigned own_mode = float_mode();
+    set_float_mode(loop->float_mode);
     double start = now();
     int64_t done = drain(loop, thread, 0);
     for (int i = 1; i < loop->threads; i++)
         done += drain(loop, (thread + i) % loop->threads, loop->reserved);
     shares[thread].tasks_done = done;
     shares[thread].busy_time = now() - start;
+    set_float_mode(own_mode);
 }
 
 /* Returns the time that one thread would have taken, judged by the least disturbed one. */
@@ -175,7 +180,7 @@ void fl_parallel_for(int64_t count, double nanoseconds, fl_task *task, void *con
     if (threads_should_pay(nanoseconds, start - balance_time)) {
         int64_t reserved = (int64_t)(NANOSECONDS_NOT_WORTH_TAKING / nanoseconds * (double)count);
         double serial_time =
-            run_in_parallel((parallel_loop){task, context, threads, reserved}, count);
+            run_in_parallel((parallel_loop){task, context, threads, reserved, float_mode()}, count);
         balance_time = now();
         gain = serial_time - (balance_time - start);
         if (threads > threads_started) { /* starting a thread is slow, but only once */

@@ -27,6 +27,7 @@
 #define FL_HEADER(isa) FL_QUOTE(isa.h)
 #include FL_HEADER(FL_ISA)
 
+#include "float_mode.h"
 #include "half.h"
 
 /* The linker's name for this (instruction set, float type)'s copy of a symbol. */
@@ -115,20 +116,9 @@ FL_INLINE vdouble v_widen(vreal v, int half) {
 }
 #endif
 
-/* Subnormal results cost many x86 CPUs a hundred cycles each. Between these two calls, on this
- * thread, they are 0 instead. */
 #if defined(__x86_64__)
-#include <xmmintrin.h>
-FL_INLINE unsigned begin_flush_to_zero(void) {
-    unsigned mode = _mm_getcsr();
-    _mm_setcsr(mode | _MM_FLUSH_ZERO_ON);
-    return mode;
-}
-FL_INLINE void end_flush_to_zero(unsigned mode) { _mm_setcsr(mode); }
 FL_INLINE void end_streaming(void) { _mm_sfence(); }
 #else
-FL_INLINE unsigned begin_flush_to_zero(void) { return 0; }
-FL_INLINE void end_flush_to_zero(unsigned mode) { (void)mode; }
 FL_INLINE void end_streaming(void) {}
 #endif
 

@@ -6,6 +6,7 @@ import sys
 import pytest
 
 import fastlik as fl
+from tests.runtime.process import output_of
 
 from .losses import NAMES, ours, results, small_call, theirs, torch
 
@@ -72,3 +73,24 @@ def test_data_loader_workers_after_the_parent_has_used_threads(start, set_thread
     torch.testing.assert_close(list(loader), expected, rtol=0, atol=0)
     for name, args, (loss, *_) in zip(NAMES, scores.calls, expected, strict=True):
         torch.testing.assert_close(loss, getattr(theirs, name)(*args))
+
+
+def test_threads_that_fastlik_starts_keep_subnormals_for_pytorch():
+    program = """
+        import numpy as np, torch, fastlik as fl
+        fl.softmax(np.zeros(20_000_000, np.float32))
+        print(int((torch.full((1_000_000,), 2.0**-126) / 2 == 0).sum()))
+    """
+    assert output_of(program) == "0"
+
+
+def test_workers_compute_in_the_callers_floating_point_mode():
+    program = """
+        import numpy as np, torch, fastlik as fl
+        x = np.full(20_000_000, 2.0**-126, np.float32)
+        for flushes in (False, True, False):
+            torch.set_flush_denormal(flushes)
+            d_mean = fl.gaussian_nll_and_grad(x, np.zeros_like(x), var=2, reduction="sum")[1]
+            print((d_mean.view(np.uint32) == (x[:1] / 2).view(np.uint32)).all())
+    """
+    assert output_of(program).split() == ["True"] * 3

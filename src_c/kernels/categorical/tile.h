@@ -21,6 +21,7 @@ typedef struct {
     /* Whether to find the maximum first, as the last block had to. No result depends on this, so
      * any value that other code has left in the scratch block will do. */
     int expects_shifts;
+    unsigned mode_before_flush;
     record_tile tile;
     record_sums segment; /* a thread may work on a segment of another thread's tile */
     block_buffers buffers;
@@ -189,6 +190,13 @@ static void write_segment(void *context, int64_t segment) {
     end_flush_to_zero(mode);
 }
 
+static void for_each_segment(fl_task *task, segmented_tile *job, double nanoseconds,
+                             const workspace *work) {
+    end_flush_to_zero(work->mode_before_flush);
+    fl_parallel_for(job->sums.segments, nanoseconds, task, job);
+    begin_flush_to_zero();
+}
+
 static fl_status run_segmented_records(const categorical_plan *plan, workspace *work,
                                        fl_sum *totals) {
     record_tile *t = &work->tile;
@@ -198,11 +206,11 @@ static fl_status run_segmented_records(const categorical_plan *plan, workspace *
     segmented_tile job = {plan, t, sums, work->row_exps};
     double elements = (double)(t->set.count * plan->classes.elements);
     double nanoseconds = owns_threads ? elements * NANOSECONDS_PER_ELEMENT : 0;
-    fl_parallel_for(sums.segments, nanoseconds, sum_segment, &job);
+    for_each_segment(sum_segment, &job, nanoseconds, work);
     join_segments(plan, sums, &t->sums);
     fl_status status = finish_records(plan, t, false, totals);
     if (status == FL_OK && plan->operand[OUT].data)
-        fl_parallel_for(sums.segments, nanoseconds, write_segment, &job);
+        for_each_segment(write_segment, &job, nanoseconds, work);
     return status;
 }
 
