@@ -212,8 +212,7 @@ fl_status run_elementwise(const fl_elementwise_problem *problem, elementwise_ker
     if (plan.grid.elements == 0) return FL_OK;
 
     plan.streams = outgrows_the_cache(&plan);
-    /* Only a mean needs to see the weights first. The loop itself refuses any that is not finite.
-     */
+    /* Only a mean needs the weights first. The loop itself refuses any that is not finite. */
     weight_survey weights = {.factor = 1};
     fl_status status =
         batch->mean ? survey_weights(batch, FL_ALL_AXES, plan.grid.elements, &weights) : FL_OK;
@@ -225,6 +224,7 @@ fl_status run_elementwise(const fl_elementwise_problem *problem, elementwise_ker
         status = run_pass(&plan, &loss_sum);
         if (!pending) break;
     }
+    /* The loop does not say whether it refused a weight or a parameter. */
     if (status == if_invalid && survey_weights(batch, FL_ALL_AXES, plan.grid.elements, &weights))
         return FL_BAD_SAMPLE_WEIGHT;
     if (loss) *loss = reduced_loss(batch, loss_sum, weights.total);
