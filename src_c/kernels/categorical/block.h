@@ -46,7 +46,7 @@ typedef struct {
     const real *record_weight;
     const int64_t *label;
     const real *label_lanes; /* label_in_block, if lanes run across records */
-    matrix logit_matrix; /* this or `logits` may have no data: see load_logits */
+    matrix logit_matrix;     /* this or `logits` may have no data: see load_logits */
     strips logits, rows;
 } block;
 
