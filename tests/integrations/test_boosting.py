@@ -1,6 +1,4 @@
-"""The objectives, against formulas and inside the real boosters."""
-
-import pickle
+"""The objectives' derivatives, metrics and input checks."""
 
 import numpy as np
 import pytest
@@ -11,103 +9,7 @@ from fastlik import boosting
 from fastlik.boosting import cross_entropy_objective, gaussian_objective, mean_and_sigma
 from tests.kernels.arrays import lay_out
 
-RNG = np.random.default_rng(0)
-X = RNG.normal(size=(1500, 4))
-MEAN, SIGMA = 3 * X[:, 0], np.exp(0.7 * np.tanh(2 * X[:, 1]))
-Y = MEAN + SIGMA * RNG.normal(size=1500)
-WEIGHT = RNG.uniform(0.2, 2, 1500).astype(np.float32)
-
-
-def labels(classes):
-    noise = np.random.default_rng(1).gumbel(size=(1500, classes))
-    return np.argmax(X[:, :classes] * 2 + np.arange(classes) / 2 + noise, axis=1)
-
-
-class LightGBM:
-    """Each `fit` returns the raw scores on X, less the starting scores, and the last metric."""
-
-    name = "lightgbm"
-
-    def __init__(self):
-        self.module = pytest.importorskip(self.name)
-        self.settings = {"learning_rate": 0.1, "num_leaves": 8, "verbosity": -1, "n_jobs": 1}
-
-    def train(self, params, y, weight, start, rounds, metric=None):
-        data, history = self.module.Dataset(X, y, weight=weight, init_score=start), {}
-        record = [self.module.record_evaluation(history)]
-        booster = self.module.train(
-            self.settings | params, data, rounds, [data], feval=metric, callbacks=record
-        )
-        return booster.predict(X, raw_score=True), last(history)
-
-    def builtin(self, classes, y, weight, start):
-        params = {"objective": "multiclass", "num_class": classes}
-        return self.train({"objective": "binary"} if classes == 2 else params, y, weight, start, 15)
-
-    def native(self, objective, y, weight=None, start=None, rounds=15):
-        params = {"objective": objective, **objective.params}
-        return self.train(params, y, weight, start, rounds, objective.metric)
-
-    def sklearn(self, kind, objective, y, weight):
-        model = getattr(self.module, f"LGBM{kind}")(
-            objective=objective, n_estimators=15, **objective.params, **self.settings
-        )
-        evaluation = {"eval_set": [(X, y)], "eval_sample_weight": [weight]}
-        model.fit(X, y, sample_weight=weight, eval_metric=objective.metric, **evaluation)
-        model = pickle.loads(pickle.dumps(model))
-        return model.predict(X, raw_score=True), last(model.evals_result_)
-
-
-class XGBoost:
-    name = "xgboost"
-
-    def __init__(self):
-        self.module = pytest.importorskip(self.name)
-        self.settings = {"learning_rate": 0.1, "max_depth": 3, "n_jobs": 1}
-
-    def train(self, params, y, weight, start, rounds, **custom):
-        data, history = self.module.DMatrix(X, y, weight=weight, base_margin=start), {}
-        evaluation = {"evals": [(data, "train")], "evals_result": history, "verbose_eval": False}
-        booster = self.module.train(self.settings | params, data, rounds, **evaluation, **custom)
-        scores = booster.predict(data, output_margin=True)
-        return scores if start is None else scores - start, last(history)
-
-    def builtin(self, classes, y, weight, start):
-        params = {"objective": "multi:softprob", "num_class": classes}
-        binary = {"objective": "binary:logistic"}
-        return self.train(binary if classes == 2 else params, y, weight, start, 15)
-
-    def native(self, objective, y, weight=None, start=None, rounds=15):
-        custom = {"obj": objective, "custom_metric": objective.metric}
-        link = {"objective": "binary:logistic"} if objective.outputs == 1 else {}  # starts z at 0
-        return self.train(objective.params | link, y, weight, start, rounds, **custom)
-
-    def sklearn(self, kind, objective, y, weight):
-        model = getattr(self.module, f"XGB{kind}")(
-            objective=objective,
-            eval_metric=objective.metric,
-            n_estimators=15,
-            **objective.params,
-            **self.settings,
-        )
-        evaluation = {"eval_set": [(X, y)], "sample_weight_eval_set": [weight]}
-        model.fit(X, y, sample_weight=weight, verbose=False, **evaluation)
-        model = pickle.loads(pickle.dumps(model))
-        scores = model.predict(X, output_margin=True)
-        if kind == "Classifier":
-            assert_allclose(model.predict_proba(X), objective.probabilities(scores), atol=1e-6)
-        return scores, last(model.evals_result())
-
-
-def last(history):
-    """There must be a single metric, or early stopping would watch the wrong one."""
-    ((values,),) = (metrics.values() for metrics in history.values())
-    return values[-1]
-
-
-@pytest.fixture(params=[LightGBM, XGBoost])
-def booster(request):
-    return request.param()
+from .boosters import WEIGHT, X, Y, labels
 
 
 @pytest.fixture(params=[(np.float64, "F"), (np.float32, "C"), (np.float64, "C"), (np.float32, "F")])
@@ -309,18 +211,6 @@ def test_gaussian_derivatives(isa, draw_scores):
     assert np.all(error <= 2e-6 * (abs(gradient) + fisher.max(axis=1, keepdims=True)))
 
 
-@pytest.mark.parametrize("weight", [None, WEIGHT], ids=["plain", "weighted"])
-@pytest.mark.parametrize("classes", [2, 4])
-def test_cross_entropy_reproduces_the_builtin_model(booster, classes, weight):
-    objective, y = cross_entropy_objective(booster.name, classes), labels(classes)
-    start = np.tile(objective.starting_score(y, sample_weight=weight), (1500, 1)).squeeze()
-    expected, expected_loss = booster.builtin(classes, y, weight, start)
-    scores, loss = booster.native(objective, y, weight, start)
-    assert abs(expected).max() > 0.5
-    assert_allclose(scores, expected, atol=1e-5)
-    assert loss == pytest.approx(expected_loss, abs=2e-6)
-
-
 @pytest.mark.parametrize("classes", [2, 4])
 def test_the_starting_score_is_the_best_constant(booster, classes):
     options = {"label_smoothing": 0.3, "class_weight": np.arange(1, classes + 1)}
@@ -331,56 +221,6 @@ def test_the_starting_score_is_the_best_constant(booster, classes):
     objective = gaussian_objective(booster.name, Y, sample_weight=WEIGHT)
     gradient, _ = objective(Y, np.zeros((1500, 2)), WEIGHT)
     assert_allclose(gradient.mean(axis=0, dtype=float), 0, atol=1e-6)
-
-
-@pytest.mark.filterwarnings("ignore:.*eval_set.*deprecated")
-@pytest.mark.parametrize("classes", [None, 2, 4], ids=["Gaussian", "binary", "multiclass"])
-def test_scikit_learn_interface_matches_the_native_one(booster, classes):
-    if classes:
-        kind, y = "Classifier", labels(classes)
-        options = {"label_smoothing": 0.1, "class_weight": np.arange(1, classes + 1)}
-        objective = cross_entropy_objective(booster.name, classes, **options)
-    else:
-        kind, y, objective = "Regressor", Y, gaussian_objective(booster.name, Y)
-    scores, loss = booster.sklearn(kind, objective, y, WEIGHT)
-    expected, expected_loss = booster.native(objective, y, WEIGHT)
-    assert_allclose(scores, expected, atol=1e-6)
-    assert loss == pytest.approx(expected_loss, abs=2e-6)
-    if classes:
-        logits = np.log(objective.probabilities(scores))
-        assert loss == pytest.approx(
-            fl.cross_entropy(logits, y, sample_weight=WEIGHT, **options), abs=2e-6
-        )
-
-
-def fit_gaussian(booster, y):
-    objective = gaussian_objective(booster.name, y)
-    scores, loss = booster.native(objective, y, rounds=80)
-    return *mean_and_sigma(scores, objective.start), loss
-
-
-def test_gaussian_learns_both_parameters(booster):
-    mean, sigma, loss = fit_gaussian(booster, Y)
-    assert np.std(mean - MEAN) < 0.4
-    assert np.std(np.log(sigma / SIGMA)) < 0.25
-    assert loss == pytest.approx(fl.gaussian_nll(mean, Y, sigma=sigma), abs=1e-5)
-
-
-@pytest.mark.parametrize(("unit", "offset"), [(10_000, 0), (1e-6, 0), (1, 273)])
-def test_gaussian_does_not_depend_on_the_units(booster, unit, offset):
-    y = np.round(Y * 32) / 32  # so that float32 labels round as little as possible
-    mean, sigma, loss = fit_gaussian(booster, y)
-    other_mean, other_sigma, other_loss = fit_gaussian(booster, y * unit + offset)
-    assert_allclose((other_mean - offset) / unit, mean, atol=1e-3)
-    assert_allclose(other_sigma / unit, sigma, rtol=1e-3)
-    assert other_loss == pytest.approx(loss + np.log(unit), abs=1e-4)
-
-
-def test_one_outlier_does_not_blow_up_sigma(booster):
-    y = Y.copy()
-    y[0] = 1e4
-    _, sigma, _ = fit_gaussian(booster, y)
-    assert sigma.max() < 3e4
 
 
 def test_results_do_not_depend_on_threads(set_threads):
