@@ -1,6 +1,8 @@
 """Turning what users hold into arrays. The bindings come here for all but a plain ndarray."""
 
 import sys
+from decimal import Decimal
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -42,6 +44,29 @@ def _has_numeric_columns(value: Any) -> bool:
         return False
     dtypes = value.dtypes if value.ndim == 2 else [value.dtype]
     return all(dtype.kind in "biuf" for dtype in dtypes)
+
+
+def column_names(table: Any) -> tuple[str, ...] | None:
+    columns: Any = getattr(table, "columns", None)
+    if columns is None:
+        return None
+    # pandas's index is slow to loop over, and an Arrow table's columns are its data.
+    if hasattr(columns, "tolist"):
+        return tuple(map(str, columns.tolist()))
+    return tuple(map(str, getattr(table, "column_names", columns)))
+
+
+def describe_non_numeric_column(table: Any, array: NDArray[Any]) -> str | None:
+    """The end of an error message, if `array` came from a table with text or times in a column."""
+    names = column_names(table) if array.ndim == 2 and array.dtype.kind in "OUSMm" else None
+    for name, column in zip(names or (), array.T, strict=False):
+        for value in column:
+            if not isinstance(value, Real | Decimal | np.bool_) or array.dtype.kind == "m":
+                return (
+                    f"but its column {name!r} holds {value!r}: encode categories as numbers, as "
+                    "pandas.get_dummies does, turn times into numbers, and fill in missing values"
+                )
+    return None
 
 
 def share_elements(a: NDArray[Any], b: NDArray[Any]) -> bool:

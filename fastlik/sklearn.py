@@ -5,6 +5,7 @@ The model scales its own inputs and targets, so a pipeline needs no scaler.
 """
 
 from collections.abc import Sequence
+from copy import copy
 from numbers import Integral
 from typing import Any, Self
 
@@ -14,7 +15,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from fastlik._core import log_softmax
 from fastlik._extras import require
 from fastlik.train import MLP, Categorical, Gaussian
-from fastlik.train.records import Array
+from fastlik.train.records import Array, as_exact_records
 from fastlik.train.schema import has_columns
 from fastlik.train.settings import DEFAULT_HIDDEN, BuiltIn
 
@@ -56,7 +57,14 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         self.random_state = random_state
         self.progress = progress
 
-    def _fit(self, likelihood: BuiltIn, x: Array, y: Array, weight: ArrayLike | None) -> None:
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """If this raises, Ctrl-C included, the estimator is as it was."""
+        trial = copy(self)
+        trial._fit(X, y, sample_weight)
+        self.__dict__ = trial.__dict__
+        return self
+
+    def _fit_model(self, likelihood: BuiltIn, x: Array, y: Array, weight: ArrayLike | None) -> None:
         # As in scikit-learn's own networks, X's precision is kept. Bytes fit in float32.
         own_dtype = "float32" if np.can_cast(x.dtype, np.float32) else "float64"
         dtype = own_dtype if self.dtype is None else self.dtype
@@ -110,12 +118,12 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
 class MLPClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
     """`fl.MLP(fl.Categorical())`. `random_state` is its seed, and `dtype=None` follows X's."""
 
-    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+    def _fit(self, X: ArrayLike, y: Any, sample_weight: ArrayLike | None) -> None:
+        y = as_exact_records(y, "y") if isinstance(y, Sequence) else y
         x, labels = validate_data(self, X, y)
         check_classification_targets(labels)
-        self._fit(Categorical(), x, labels, sample_weight)
+        self._fit_model(Categorical(), x, labels, sample_weight)
         self.classes_ = self.model_.classes
-        return self
 
     def predict_proba(self, X: ArrayLike) -> Array:
         """Each class's probability, in the order of `classes_`."""
@@ -168,10 +176,9 @@ class MLPRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
         tags.target_tags.multi_output = True
         return tags
 
-    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+    def _fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None) -> None:
         x, targets = validate_data(self, X, y, multi_output=True, y_numeric=True)
-        self._fit(Gaussian(self.heteroscedastic), x, targets, sample_weight)
-        return self
+        self._fit_model(Gaussian(self.heteroscedastic), x, targets, sample_weight)
 
     def predict(self, X: ArrayLike, return_std: bool = False) -> Any:
         """The means; with `return_std`, a pair of them and the sigmas."""

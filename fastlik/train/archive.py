@@ -1,11 +1,13 @@
 """Writing an `.npz` file atomically, and reading one without trusting it."""
 
+import errno
 import io
 import math
 import os
 import shutil
 import uuid
 import zipfile
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -18,21 +20,63 @@ MAX_COMPRESSION = 100
 
 
 def write_arrays(path: str | os.PathLike[str], arrays: dict[str, Any]) -> None:
-    """Readers, and a crash, see either the old file or the whole new one."""
-    destination = Path(path).resolve()
+    """Readers, and a crash, see either the old file or the whole new one.
+
+    A file that is there keeps its kind, owner and permissions. If only writing into it can keep
+    them, as with a pipe, it is written into.
+    """
+    try:
+        if os.path.exists(path) and not os.path.isfile(path):
+            with open(path, "wb") as stream:
+                np.savez(whole := io.BytesIO(), **arrays)
+                stream.write(whole.getbuffer())
+        else:
+            _replace(Path(path).resolve(), arrays)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror or str(error), os.fspath(path)) from error
+
+
+def _replace(destination: Path, arrays: dict[str, Any]) -> None:
+    old = destination.stat() if destination.exists() else None
+    # Renaming needs no permission on the file, and root may write to any.
+    if old and not (old.st_mode & 0o222 and os.access(destination, os.W_OK)):
+        raise PermissionError(errno.EACCES, "the file is read-only")
     temporary = destination.with_name(f".{uuid.uuid4().hex}.partial")
     try:
-        with temporary.open("xb") as file:
+        with open(temporary, "xb", opener=partial(os.open, mode=0o600 if old else 0o666)) as file:
+            may_replace = old is None or _take_ownership(file.fileno(), old)
+            if old and may_replace:
+                shutil.copystat(destination, temporary)  # with any access control list
             np.savez(file, **arrays)
             file.flush()
             os.fsync(file.fileno())
-        if destination.exists():
-            shutil.copymode(destination, temporary)
-        os.replace(temporary, destination)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror or str(error), os.fspath(path)) from error
+        if may_replace:
+            os.replace(temporary, destination)
+        else:
+            _overwrite(destination, temporary.read_bytes())
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def _take_ownership(descriptor: int, old: os.stat_result) -> bool:
+    """Give a new file the old one's owner and group, if this user may."""
+    new = os.fstat(descriptor)
+    try:
+        if (new.st_uid, new.st_gid) != (old.st_uid, old.st_gid):
+            os.fchown(descriptor, old.st_uid, old.st_gid)
+    except OSError:
+        return False
+    return True
+
+
+def _overwrite(destination: Path, data: bytes) -> None:
+    """Without emptying it first, and in one write, so that Ctrl-C leaves one model or the other."""
+    with open(destination, "r+b") as file:
+        try:
+            file.write(data)
+        finally:
+            if file.tell():
+                file.truncate()
 
 
 def read_arrays(file: BinaryIO, required: str) -> dict[str, Array]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from fastlik import _core
 from fastlik.train.head import Head, Loss, Saved
-from fastlik.train.records import Array, as_records, check_finite
+from fastlik.train.records import Array, as_exact_records, check_finite
 
 FEW_CLASSES = 20  # with more, fractional labels that seldom repeat are taken for measurements
 
@@ -37,14 +37,17 @@ class Categorical:
 
 
 def as_labels(y: Any, name: str) -> Array:
-    labels = as_records(y, name)
+    labels = as_exact_records(y, name)
     if labels.shape[1:] not in ((), (1,)):
-        raise ValueError(
-            f"{name} must hold one label per record, but has shape {labels.shape}: "
+        is_binary = labels.dtype.kind in "biuf" and ((labels == 0) | (labels == 1)).all()
+        mend = (
             f"for one-hot rows, pass {name}.argmax(axis=1)"
+            if is_binary and labels.ndim == 2 and (labels.sum(axis=1) == 1).all()
+            else "for several labels per record, fit a model to each column"
         )
-    if isinstance(y, list | tuple) and labels.dtype.kind in "US" and len(set(map(type, y))) > 1:
-        check_present(np.array(y, object).ravel(), name)  # NumPy would spell a NaN "nan"
+        raise ValueError(
+            f"{name} must hold one label per record, but has shape {labels.shape}: {mend}"
+        )
     labels = labels if labels.ndim == 1 else labels[:, 0]
     if not labels.dtype.isnative:
         return labels.astype(labels.dtype.newbyteorder())
@@ -125,7 +128,7 @@ class CategoricalHead(Head):
         return index if self.are_indices else self.classes.take(index)
 
     def errors(self, prediction: Array, y: Any) -> dict[str, float]:
-        return {"error_rate": float(np.mean(prediction != np.ravel(y)))}
+        return {"error_rate": float(np.mean(prediction != as_labels(y, "y")))}
 
     def state(self) -> dict[str, Array]:
         classes, are_objects = self.classes, self.classes.dtype == object

@@ -2,11 +2,10 @@
 
 import math
 import operator
-from contextlib import suppress
 from typing import Any
 
 
-def check_count(value: Any, name: str, least: int = 1) -> int:
+def check_count(value: Any, name: str, least: int = 1, most: float = math.inf) -> int:
     try:
         count = None if isinstance(value, bool) else operator.index(value)
     except TypeError:
@@ -15,6 +14,8 @@ def check_count(value: Any, name: str, least: int = 1) -> int:
         raise TypeError(f"{name} must be a whole number, not {value!r}")
     if count < least:
         raise ValueError(f"{name} must be at least {least}, not {count}")
+    if count > most:
+        raise ValueError(f"{name} must be at most {most:,}")
     return count
 
 
@@ -22,8 +23,12 @@ def check_real(value: Any, name: str) -> float:
     if type(value) is float:
         return value
     if not isinstance(value, bool | str | bytes | complex) and getattr(value, "ndim", 0) == 0:
-        with suppress(TypeError, OverflowError):
+        try:
             return float(value)
+        except OverflowError:
+            raise ValueError(f"{name} is too large for float64") from None
+        except TypeError:
+            pass
     raise TypeError(f"{name} must be a real number, not {value!r}")
 
 

@@ -6,9 +6,10 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastlik._inputs import column_names
 from fastlik.train.gaussian import squared_error
 from fastlik.train.head import Head, Loss, Saved
-from fastlik.train.records import Array, as_numbers, as_records, check_finite
+from fastlik.train.records import Array, as_exact_records, as_numbers, check_finite
 
 
 @runtime_checkable
@@ -26,9 +27,9 @@ class Likelihood(Protocol):
 
 
 def as_targets(y: Any, name: str) -> Array:
-    target = as_records(y, name)
+    target = as_exact_records(y, name)
     if target.dtype.kind == "f":
-        check_finite(target, name)
+        check_finite(target, name, column_names(y))
     return target
 
 

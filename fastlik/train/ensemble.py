@@ -3,11 +3,12 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastlik.train.checks import check_count
 from fastlik.train.fitted import Fitted
 from fastlik.train.mlp import MLP
 from fastlik.train.model import Model
 from fastlik.train.records import Array
-from fastlik.train.settings import EnsembleOptions
+from fastlik.train.settings import MAX_MEMBERS, EnsembleOptions
 
 
 class Ensemble(Model):
@@ -24,9 +25,11 @@ class Ensemble(Model):
             raise TypeError(f"model must be an fl.MLP, not {model!r}")
         self._design = model._design
         self._ensemble = EnsembleOptions.checked(size, bootstrap)
+        check_count(size, "size", most=MAX_MEMBERS)
 
     def _seeds(self) -> list[np.random.SeedSequence]:
-        return np.random.SeedSequence(self._design.seed).spawn(self.size)
+        size = check_count(self.size, "size", most=MAX_MEMBERS)  # a saved model's may be any
+        return np.random.SeedSequence(self._design.seed).spawn(size)
 
     @property
     def model(self) -> MLP:

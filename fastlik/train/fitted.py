@@ -45,7 +45,7 @@ class Fitted:
                 return answer(apply(x), *others)
             return map_blocks(lambda x, *others: answer(apply(x), *others), size, x, *others)
         except _core.NonFiniteInput:
-            raise explain_bad_input(x, "X") from None
+            raise explain_bad_input(x, "X", self.schema.columns) from None
 
     def log_likelihood(self, outputs: Array, target: Array) -> Array:
         each = self.head.log_likelihoods(outputs, target)
@@ -69,5 +69,5 @@ class Fitted:
                 shares = None if len(each) == 1 else _core.softmax(each, axis=0, out=each)
                 stack.backpropagate(tape, d_outputs, shares, d_x[span])
         except _core.NonFiniteInput:
-            raise explain_bad_input(x, "X") from None
+            raise explain_bad_input(x, "X", self.schema.columns) from None
         return d_x

@@ -15,6 +15,7 @@ from typing import Any, Self
 import numpy as np
 
 from fastlik import _core
+from fastlik._inputs import column_names
 from fastlik.train.checks import check_flag
 from fastlik.train.head import Head, Loss, Saved
 from fastlik.train.records import TINY, Array, as_numbers, explain_bad_input
@@ -41,7 +42,7 @@ class Gaussian:
         values = as_numbers(y, "y")
         if values.ndim > 2 or values.size == 0:
             raise ValueError(f"y must have shape (n,) or (n, d), not {values.shape}")
-        columns = column_statistics(values, weight, "y")
+        columns = column_statistics(values, weight, "y", column_names(y))
         # A constant column gets so small a scale that the network cannot move its prediction.
         negligible = 1e-9 * np.where(columns.mean == 0, 1, abs(columns.mean))
         scale = np.where(columns.deviation > 0, columns.deviation, np.maximum(negligible, TINY))
@@ -91,7 +92,7 @@ class GaussianHead(Head):
         try:
             return _core.scale_records(values, self.centre, self.inverse_scale)
         except _core.NonFiniteInput:
-            raise explain_bad_input(values, name) from None
+            raise explain_bad_input(values, name, column_names(y)) from None
 
     def loss(self, *, plain: bool) -> Loss:
         if self.heteroscedastic:

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from fastlik import _blas, _core
+from fastlik import _core
 from fastlik.train.fitting import Fit, Report
 from fastlik.train.member import Member
 from fastlik.train.problem import Problem, Sample
@@ -37,8 +37,7 @@ class LinearFit(Fit):
 
     def run(self, report: Report) -> None:
         # The guard also keeps the idle threads of NumPy's and SciPy's BLAS off our cores.
-        with _blas.single_threaded():
-            self._minimize(report)
+        _core.with_serial_blas(self._minimize, report)
         if len(self.history["train"]) >= MAX_ITERATIONS:
             warnings.warn(
                 f"the linear fit had not converged after {MAX_ITERATIONS} iterations. Its "

@@ -16,6 +16,7 @@ def load(path: str | os.PathLike[str], likelihood: Likelihood | None = None) -> 
     """
     contents = storage.read(path, likelihood)
     network = MLP(**vars(contents.design))
-    model = Ensemble(network, **vars(contents.ensemble)) if contents.ensemble else network
+    model = Ensemble(network) if contents.ensemble else network
+    model._ensemble = contents.ensemble
     model._fitted = Fitted(contents.schema, contents.members)
     return model

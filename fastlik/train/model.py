@@ -113,7 +113,7 @@ class Model(ABC):
         x = fitted.schema.read(X)
         if head.heteroscedastic or len(fitted.members) > 1:
             return fitted.map(head.sigma, x)
-        check_finite(x, "X")  # the network has no say in this sigma
+        check_finite(x, "X", fitted.schema.columns)  # the network has no say in this sigma
         return head.sigma(np.zeros((1, 1, head.n_outputs))).repeat(len(x), 0)
 
     def predict_interval(self, X: ArrayLike, level: float = 0.9) -> tuple[Array, Array]:

@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from fastlik import _core
+from fastlik._inputs import column_names
 from fastlik.train.categorical import CategoricalHead
+from fastlik.train.checks import check_real
 from fastlik.train.custom import CustomHead
 from fastlik.train.head import Head
 from fastlik.train.records import (
@@ -20,7 +22,7 @@ from fastlik.train.records import (
     in_rows,
 )
 from fastlik.train.scaling import feature_scaling
-from fastlik.train.schema import Schema, column_names
+from fastlik.train.schema import Schema
 from fastlik.train.settings import BuiltIn, Design
 
 MIN_VALIDATION_RECORDS = 30  # fewer are too noisy to choose an epoch or a sigma by
@@ -62,7 +64,7 @@ class Problem:
             self.head = CustomHead.make(design.likelihood, y)
         self.validation = self._read_validation(validation)
         x = in_rows(x)
-        self.centre, self.scale = feature_scaling(x, weight)
+        self.centre, self.scale = feature_scaling(x, weight, self.schema.columns)
         self.widths = (len(self.centre), *design.hidden, self.head.n_outputs)
         rows = np.arange(len(x)) if weight is None else np.flatnonzero(weight)
         self.records = Sample(x, self.head.encode(y), weight, rows)
@@ -71,7 +73,7 @@ class Problem:
         if validation is None:
             return None
         if isinstance(validation, Real) and not isinstance(validation, bool):
-            if not 0 < float(validation) < 1:
+            if not 0 < check_real(validation, "validation") < 1:
                 raise ValueError(
                     f"validation must be a share between 0 and 1, not {validation}: "
                     "for no validation, pass None"
@@ -82,7 +84,7 @@ class Problem:
         x = self.schema.read(validation[0], "validation X")
         if len(x) == 0:
             raise ValueError("validation X is empty: for no validation, pass None")
-        check_finite(x, "validation X")
+        check_finite(x, "validation X", self.schema.columns)
         target = self.head.encode(validation[1], "validation y")
         check_lengths(x, target, "validation y", "validation X")
         return Sample(in_rows(x), target, None, np.arange(len(x)))

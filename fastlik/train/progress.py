@@ -17,7 +17,8 @@ class Progress:
         if wanted or (wanted is None and sys.stderr is not None and sys.stderr.isatty()):
             from tqdm.auto import tqdm
 
-            self.bar = tqdm(
+            # tqdm's monitor is a thread that would run on after the fit.
+            self.bar = type("Bar", (tqdm,), {"monitor_interval": 0})(
                 total=fits,
                 desc="fit",
                 bar_format="{l_bar}{bar}| {elapsed}<{remaining}{postfix}",

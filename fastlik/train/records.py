@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from fastlik import _inputs
 
 Array: TypeAlias = NDArray[Any]
+Columns: TypeAlias = tuple[str, ...] | None  # a table's column names
 Result = TypeVar("Result", bound=Array | tuple[Array, Array])
 
 BLOCK_VALUES = 2**18  # the most numbers in a temporary array that grows with the records
@@ -53,35 +54,54 @@ def as_records(value: Any, name: str) -> Array:
     return array
 
 
+def as_exact_records(value: Any, name: str) -> Array:
+    """As `as_records`, but Python objects stay objects if NumPy would change one.
+
+    It would turn both 1 and "1" into "1", cut an Enum's name short, and round a large integer that
+    stands beside a float.
+    """
+    array = as_records(value, name)
+    if array.dtype.kind not in "USf" or hasattr(value, "__array__"):
+        return array
+    given = np.array(value, object)
+    is_kept = (array.astype(object) == given) | (array != array)
+    return array if is_kept.all() else given
+
+
 def as_numbers(value: Any, name: str) -> Array:
     array = value if type(value) is np.ndarray and value.ndim else as_records(value, name)
     if array.dtype.kind in "fiub" or array.dtype.name == "bfloat16":
         return array
-    if array.dtype != object:
-        raise TypeError(f"{name} must hold real numbers, not {array.dtype}")
     try:
-        return array.astype(np.float64)
+        if array.dtype == object:
+            return array.astype(np.float64)
+        cause = f"not {array.dtype}"
     except (TypeError, ValueError, OverflowError) as error:
-        message = f"{name} must hold real numbers, with none missing: {error}"
-        raise TypeError(message) from None
+        cause = f"with none missing: {error}"
+    cause = _inputs.describe_non_numeric_column(value, array) or cause
+    raise TypeError(f"{name} must hold real numbers, {cause}")
 
 
-def check_finite(array: Array, name: str) -> None:
+def check_finite(array: Array, name: str, columns: Columns = None) -> None:
     for span in spans(len(array), records_per_copy(array)):
         finite = np.isfinite(array[span])
         if not finite.all():
             position = np.argwhere(~finite)[0]
             position[0] += span.start
             value = array[tuple(position)]
+            where = (
+                f" in the column {columns[position[1]]!r}," if columns and array.ndim == 2 else ""
+            )
             raise ValueError(
-                f"{name}{position.tolist()} is {'NaN' if np.isnan(value) else value}, but {name} "
-                "must be finite: drop or fill in such values"
+                f"{name}{position.tolist()} is {'NaN' if np.isnan(value) else value},{where} but "
+                f"{name} must be finite: drop such records, or fill the values in, as "
+                "sklearn.impute.SimpleImputer does"
             ) from None
 
 
-def explain_bad_input(x: Array, name: str) -> ValueError:
+def explain_bad_input(x: Array, name: str, columns: Columns = None) -> ValueError:
     """The error for an array that made C raise `NonFiniteInput`."""
-    check_finite(x, name)
+    check_finite(x, name, columns)
     return ValueError(f"{name} holds values so far from those fitted that they overflow")
 
 

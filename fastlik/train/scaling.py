@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastlik import _core
-from fastlik.train.records import TINY, Array, check_finite, records_per_copy, spans
+from fastlik.train.records import TINY, Array, Columns, check_finite, records_per_copy, spans
 
 # Of a column's range. Only very uneven weights give less, and the lightest records would overflow.
 MIN_DEVIATION = 1e-6
@@ -19,7 +19,9 @@ class ColumnStatistics:
     active_share: Array  # of the records that are off the column's commoner extreme
 
 
-def column_statistics(x: Array, weight: Array | None, name: str) -> ColumnStatistics:
+def column_statistics(
+    x: Array, weight: Array | None, name: str, names: Columns
+) -> ColumnStatistics:
     """Weighted statistics, in one pass that also checks that `x` is finite."""
     rows = None if weight is None else np.flatnonzero(weight)
     table = np.zeros((7, math.prod(x.shape[1:])))
@@ -33,7 +35,7 @@ def column_statistics(x: Array, weight: Array | None, name: str) -> ColumnStatis
         for span in spans(len(rows), size):
             _core.add_statistics(x, rows[span], weight[rows[span]], table)
     if not np.isfinite(sums).all() or (rows is not None and len(rows) < len(x)):
-        check_finite(x, name)
+        check_finite(x, name, names)
     if not np.isfinite(sums).all():
         raise ValueError(f"{name} holds values too large to add up in float64: rescale it")
 
@@ -51,11 +53,11 @@ def column_statistics(x: Array, weight: Array | None, name: str) -> ColumnStatis
     )
 
 
-def feature_scaling(x: Array, weight: Array | None) -> tuple[Array, Array]:
+def feature_scaling(x: Array, weight: Array | None, names: Columns) -> tuple[Array, Array]:
     """The centre and scale that make `(x - centre) * scale` of order 1. Constant columns get 0.
 
     Dividing by the standard deviation alone would send a pixel that is rarely lit past 1,000.
     """
-    columns = column_statistics(x, weight, "X")
+    columns = column_statistics(x, weight, "X", names)
     scale = np.sqrt(columns.active_share) / np.where(columns.deviation, columns.deviation, np.inf)
     return columns.mean, scale

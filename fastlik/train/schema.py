@@ -5,18 +5,10 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
+from fastlik._inputs import column_names
 from fastlik.train.records import Array, as_numbers
 
 _last_match: tuple[Any, Any] = None, None  # a pandas index, and the names that it was found to have
-
-
-def column_names(X: Any) -> tuple[str, ...] | None:
-    columns: Any = getattr(X, "columns", None)
-    if columns is None:
-        return None
-    # pandas's index is slow to loop over, and an Arrow table's columns are its data.
-    names = columns.tolist() if hasattr(columns, "tolist") else getattr(X, "column_names", columns)
-    return tuple(map(str, names))
 
 
 def has_columns(X: Any, names: Collection[str] | None) -> bool:

@@ -1,6 +1,7 @@
 """What the caller chooses, checked. plan.py has the defaults for what they leave open."""
 
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,6 +14,7 @@ from fastlik.train.gaussian import Gaussian
 BuiltIn: TypeAlias = Categorical | Gaussian
 
 DEFAULT_HIDDEN = (64, 64)
+MAX_LAYERS, MAX_MEMBERS, MAX_GIVEN_EPOCHS = 100_000, 100_000, 10**12
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,9 @@ class Design:
                 f"n_outputs, loss_and_grad and predict, not {likelihood!r}"
             )
         widths = hidden if np.iterable(hidden) and not isinstance(hidden, str) else (hidden,)
-        hidden = tuple(check_count(width, "each of hidden") for width in widths)
+        first = islice(widths, MAX_LAYERS + 1)
+        hidden = tuple(check_count(width, "each of hidden") for width in first)
+        check_count(len(hidden), "the number of hidden layers", 0, MAX_LAYERS)
         activation = check_choice(activation, "activation", "relu", "tanh")
         dtype = np.dtype(dtype).name
         check_choice(dtype, "dtype", "float32", "float64")
@@ -69,7 +73,7 @@ class Settings:
         cls, epochs: Any, batch_size: Any, learning_rate: Any, optimizer: Any, weight_decay: Any
     ) -> "Settings":
         if epochs is not None:
-            epochs = check_count(epochs, "epochs")
+            epochs = check_count(epochs, "epochs", most=MAX_GIVEN_EPOCHS)
         if batch_size is not None:
             batch_size = check_count(batch_size, "batch_size")
         if learning_rate is not None:

@@ -105,14 +105,16 @@ def read(path: str | os.PathLike[str], custom: Likelihood | None) -> Contents:
         )
         name = str(description.get("likelihood"))
     _check_version(path, version)
-    if name.startswith("custom "):
-        if not isinstance(custom, Likelihood):
-            raise ValueError(
-                f"{path} was fitted with a {name} likelihood: open it with "
-                "fl.load(path, likelihood=...), passing one like it"
-            )
-    elif name in BUILT_IN and custom is not None and _name(custom) != name:
-        raise ValueError(f"{path} has the built-in {name} likelihood: leave out likelihood=")
+    given = None if custom is None else _name(custom)
+    if name.startswith("custom ") and (given != name or not isinstance(custom, Likelihood)):
+        raise ValueError(
+            f"{path} was fitted with a {name} likelihood{f', not a {given} one' if given else ''}: "
+            "open it with fl.load(path, likelihood=...), passing one whose class has that name"
+        )
+    if name in BUILT_IN and given not in (None, name):
+        raise ValueError(
+            f"{path} has the built-in {name} likelihood, not a {given} one: leave out likelihood="
+        )
     with _blaming(path):
         return _assemble(
             arrays, description, custom if name.startswith("custom ") else BUILT_IN[name]

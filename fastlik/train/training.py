@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
@@ -17,6 +16,7 @@ from fastlik.train.network import count_weights
 from fastlik.train.problem import Problem
 from fastlik.train.progress import Progress
 from fastlik.train.settings import Settings
+from fastlik.train.workers import run_side_by_side
 
 # A step of a network with fewer weights is too short to divide well, so members run side by side.
 SMALL_NETWORK = 50_000
@@ -58,16 +58,10 @@ class Training:
                 for index in range(count):
                     self._fit_member(index, self.threads, progress)
                 return
-            with ThreadPoolExecutor(min(count, self.threads)) as pool:
-                try:
-                    for _ in pool.map(lambda i: self._fit_member(i, 1, progress), range(count)):
-                        pass
-                finally:
-                    self.stop.set()
+            fit_alone = partial(self._fit_member, threads=1, progress=progress)
+            run_side_by_side(fit_alone, count, self.threads, self.stop)
 
     def _fit_member(self, index: int, threads: int, progress: Progress) -> None:
-        if self.stop.is_set():
-            return
         rng = np.random.default_rng(self.seeds[index])
         train, validation = self.problem.split(rng, self.bootstrap)
         fit: Fit

@@ -1,5 +1,7 @@
 """Input as users hold it gives the clean input's bits, and bad input gets a clear error."""
 
+import collections
+import enum
 import tracemalloc
 
 import ml_dtypes
@@ -109,6 +111,19 @@ def test_labels_come_back_as_given(labels, hold):
     assert model.evaluate(x, hold(y))["error_rate"] == 0
 
 
+Colour = enum.Enum("Colour", {"RED": "red", "ROSE": "rose"}, type=str)
+
+
+@pytest.mark.parametrize("labels", [[*Colour], ["a", "a\0"], [2**53 + 1, 2.0**53]], ids=str)
+@pytest.mark.parametrize("hold", [list, tuple, collections.deque])
+def test_labels_that_numpy_would_merge_stay_apart(labels, hold):
+    x, y = np.arange(60) % 2, labels * 30
+    model = fl.MLP(fl.Categorical(), hidden=()).fit(x, hold(y), epochs=100)
+    assert [(type(each), each) for each in model.predict(x)] == [(type(each), each) for each in y]
+    assert model.evaluate(x, hold(y))["error_rate"] == 0
+    assert model.evaluate(x, hold(y[::-1]))["error_rate"] == 1
+
+
 @each_kind
 @pytest.mark.parametrize(("value", "shown"), [(np.nan, "NaN"), (np.inf, "inf"), (-np.inf, "-inf")])
 def test_x_must_be_finite(isa, kind, value, shown):
@@ -140,6 +155,7 @@ def test_y_must_be_finite(kind, value, shown):
 
 X, LABELS = data("categorical")
 FRAME = pd.DataFrame(X, columns=list("abcde"))
+DAY, WITH_NAN = pd.Timestamp("2020-01-01"), FRAME.assign(b=np.nan)
 BAD_CALLS = [
     (ValueError, "200 records but y has 199", lambda m: m.fit(X, LABELS[1:])),
     (ValueError, "200 records but y has 1:", lambda m: m.log_likelihood(X, LABELS[:1])),
@@ -167,6 +183,21 @@ BAD_CALLS = [
         lambda m: m.fit(X[:2], pd.Series(["a", pd.NA], dtype="string")),
     ),
     (TypeError, "one type that sorts", lambda m: m.fit(X[:2], np.array(["a", 1], object))),
+    (TypeError, "one type that sorts", lambda m: m.fit(X[:2], [1, "1"])),
+    (TypeError, "one type that sorts", lambda m: m.fit(X[:2], [[b"a"], ["a"]])),
+    (ValueError, "a model to each column", lambda m: m.fit(X[:2], [[1, 1, 0], [0, 0, 1]])),
+    (ValueError, "size must be at most 100,000", lambda m: fl.Ensemble(m, 10**9)),
+    (ValueError, "epochs must be at most", lambda m: m.fit(X, LABELS, epochs=10**400)),
+    (ValueError, "layers must be at most", lambda m: fl.MLP(fl.Gaussian(), range(1, 10**12))),
+    (ValueError, "validation is too large", lambda m: m.fit(X, LABELS, validation=10**400)),
+    (ValueError, "rate is too large", lambda m: m.fit(X, LABELS, learning_rate=10**400)),
+    (TypeError, "column 'c' holds .*get_dummies", lambda m: m.predict(FRAME.assign(c=LABELS))),
+    (TypeError, "column 'd' holds Timestamp", lambda m: m.fit(FRAME.assign(d=DAY), LABELS)),
+    (TypeError, "column 'd' holds", lambda m: m.fit(FRAME.assign(d=DAY)[["d"]], LABELS)),
+    (ValueError, "NaN, in the column 'b'.*Imputer", lambda m: m.fit(WITH_NAN, LABELS)),
+    (ValueError, "NaN, in the column 'b'", lambda m: m.predict(WITH_NAN)),
+    (ValueError, "column 'b'", lambda m: m.fit(FRAME, LABELS, validation=(WITH_NAN, LABELS))),
+    (ValueError, "column 'b', but y", lambda m: fl.MLP(fl.Gaussian()).fit(X, WITH_NAN)),
     (ValueError, "one-hot", lambda m: m.fit(X[:3], np.eye(3))),
     (ValueError, r"use fl.Gaussian\(\)", lambda m: m.fit(X, X[:, 0])),
     (ValueError, "X is empty", lambda m: m.fit(X[:0], LABELS[:0])),

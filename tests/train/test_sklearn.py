@@ -1,3 +1,5 @@
+import enum
+
 import numpy as np
 import pytest
 from scipy.special import log_softmax
@@ -62,6 +64,25 @@ def test_column_names_are_checked_in_validation_and_prediction():
         estimator.predict(backwards)
     with pytest.warns(UserWarning, match="does not have valid feature names"):
         np.testing.assert_array_equal(estimator.predict(x.to_numpy()), estimator.predict(x))
+
+
+@pytest.mark.parametrize("kind", [MLPClassifier, MLPRegressor])
+def test_a_refit_that_raises_leaves_the_estimator_as_it_was(kind):
+    x, y = load_iris(return_X_y=True, as_frame=True)
+    estimator = kind(epochs=5).fit(x, y)
+    before = dict(vars(estimator))
+    for other in (x[x.columns[::-1]], x.to_numpy()[:, :2]):
+        with pytest.raises(ValueError, match="negative"):
+            estimator.fit(other, y, sample_weight=y - 1)
+        assert vars(estimator).keys() == before.keys()
+        assert all(value is before[name] for name, value in vars(estimator).items())
+
+
+def test_labels_that_numpy_would_merge_stay_apart():
+    colours, x = [*enum.Enum("Colour", {"RED": "red", "ROSE": "rose"}, type=str)], [[0], [1]] * 30
+    assert MLPClassifier(epochs=100).fit(x, colours * 30).predict(x[:2]).tolist() == colours
+    with pytest.raises(ValueError, match="label type"):
+        MLPClassifier().fit(x, [1, "1"] * 30)
 
 
 def test_grid_search_over_a_pipeline_in_two_processes():

@@ -6,8 +6,10 @@ import os
 import pickle
 import tracemalloc
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -15,6 +17,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import fastlik as fl
+from tests.runtime.process import python
 from tests.train.models import (
     Poisson,
     alone_and_mixed,
@@ -105,8 +108,11 @@ def test_the_likelihood_argument_must_suit_the_file(path):
     fitted("poisson")[0].save(path)
     with pytest.raises(ValueError, match=r"custom Poisson likelihood.*likelihood=\.\.\."):
         fl.load(path)
+    for other, name in ((type("Other", (Poisson,), {})(), "Other"), (fl.Gaussian(), "gaussian")):
+        with pytest.raises(ValueError, match=rf"custom Poisson likelihood, not a .*{name} one"):
+            fl.load(path, likelihood=other)
     fitted("gaussian")[0].save(path)
-    with pytest.raises(ValueError, match="built-in gaussian likelihood"):
+    with pytest.raises(ValueError, match="built-in gaussian likelihood, not a custom Poisson"):
         fl.load(path, likelihood=Poisson())
 
 
@@ -123,6 +129,56 @@ def test_a_failed_save_leaves_the_old_file_and_nothing_else(tmp_path, monkeypatc
     with pytest.raises(OSError, match=r"No space left.*no suffix"):
         fitted("categorical")[0].save(path)
     assert list(tmp_path.iterdir()) == [path]
+    assert path.read_bytes() == before
+
+
+def test_saving_writes_into_a_named_pipe(path, tmp_path):
+    model, x, y = fitted("gaussian")
+    os.mkfifo(path)
+    with ThreadPoolExecutor(1) as pool:
+        received = pool.submit(path.read_bytes)
+        model.save(path)
+        (tmp_path / "copy").write_bytes(received.result(60))
+    assert path.is_fifo()
+    assert_same_model(fl.load(tmp_path / "copy"), model, x, y)
+
+
+def test_saving_refuses_a_read_only_file(path):
+    path.write_text("precious")
+    path.chmod(0o444)
+    with pytest.raises(PermissionError, match=r"read-only.*model\.npz"):
+        fitted("gaussian")[0].save(path)
+    assert path.read_text() == "precious"
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file away")
+@pytest.mark.parametrize("may_give_away", [True, False])
+def test_saving_keeps_the_owner_and_permissions(path, monkeypatch, may_give_away):
+    model, x, y = fitted("gaussian")
+    path.write_bytes(bytes(10**6))
+    os.chown(path, 1234, 5678)
+    path.chmod(0o660)
+    if not may_give_away:
+        monkeypatch.setattr(os, "fchown", mock.Mock(side_effect=PermissionError))
+    model.save(path)
+    found = path.stat()
+    assert (found.st_uid, found.st_gid, found.st_mode & 0o777) == (1234, 5678, 0o660)
+    assert_same_model(fl.load(path), model, x, y)
+    assert list(path.parent.iterdir()) == [path]
+
+
+def test_what_a_kill_during_saving_leaves_is_as_private_as_the_model(path):
+    fitted("gaussian")[0].save(path)
+    path.chmod(0o600)
+    before = path.read_bytes()
+    program = f"""
+        import os, fastlik as fl
+        os.umask(0)
+        os.fsync = lambda _: os.kill(os.getpid(), 9)
+        fl.load({str(path)!r}).save({str(path)!r})
+    """
+    assert python("-c", program).returncode == -9
+    assert [each.stat().st_mode & 0o777 for each in path.parent.iterdir()] == [0o600] * 2
     assert path.read_bytes() == before
 
 

@@ -2,16 +2,18 @@
 
 import os
 import signal
+import sys
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import fastlik as fl
-from fastlik import _blas
+from fastlik import _core
+from tests.runtime.process import output_of
 from tests.train.models import Poisson, assert_same_model, data, fitted, unfitted
 
 forks = pytest.mark.filterwarnings("ignore:.*fork")
@@ -23,8 +25,7 @@ def blas_threads():
 
 @pytest.fixture
 def three_blas_threads():
-    with _blas.single_threaded():  # loads SciPy's
-        pass
+    _core.with_serial_blas(int)  # loads SciPy's
     with threadpool_limits(3, "blas"):
         if blas_threads() != {3}:
             pytest.skip("this BLAS has no thread setting")
@@ -111,14 +112,30 @@ def test_a_users_likelihood_runs_on_the_calling_thread(set_threads):
     assert callers == {threading.get_ident()}
 
 
+@contextmanager
+def blas_held_by_another_thread():
+    """Gives the function that ends that hold."""
+    entered, may_leave = threading.Event(), threading.Event()
+    holder = threading.Thread(
+        target=_core.with_serial_blas, args=(lambda: (entered.set(), may_leave.wait()),)
+    )
+
+    def release():
+        may_leave.set()
+        holder.join()
+
+    holder.start()
+    entered.wait()
+    try:
+        yield release
+    finally:
+        release()
+
+
 def test_overlapping_guards_restore_blas(three_blas_threads):
-    first, second = _blas.single_threaded(), _blas.single_threaded()
-    with ThreadPoolExecutor(1) as other_thread:
-        other_thread.submit(first.__enter__).result()
+    with blas_held_by_another_thread() as release:
         assert blas_threads() == {1}
-        with second:
-            other_thread.submit(first.__exit__, None, None, None).result()
-            assert blas_threads() == {1}
+        assert _core.with_serial_blas(lambda: release() or blas_threads()) == {1}
         assert blas_threads() == {3}
 
 
@@ -130,12 +147,8 @@ def test_a_failed_fit_restores_blas(isa, three_blas_threads):
 
 @forks
 def test_a_child_is_free_of_another_threads_guard(three_blas_threads):
-    guard = _blas.single_threaded()
-    with ThreadPoolExecutor(1) as other_thread:
-        other_thread.submit(guard.__enter__).result()
-        is_free = in_child(lambda: blas_threads() == {3})
-        other_thread.submit(guard.__exit__, None, None, None).result()
-    assert is_free
+    with blas_held_by_another_thread():
+        assert in_child(lambda: blas_threads() == {3})
 
 
 @forks
@@ -158,19 +171,49 @@ def test_a_forked_child_fits_after_its_parent(isa, set_threads):
 def test_ctrl_c_leaves_a_usable_model(set_threads, monkeypatch, kind, size, validation):
     def report(self, fit, history, share):
         if len(history["train"]) == 30 and once.acquire(blocking=False):
-            threading.Timer(0.01, signal.pthread_kill, (main, signal.SIGINT)).start()
+            ctrl_c.start()
 
     set_threads(2)
-    once, main = threading.Lock(), threading.get_ident()
+    once = threading.Lock()
+    ctrl_c = threading.Timer(0.01, signal.pthread_kill, (threading.get_ident(), signal.SIGINT))
     monkeypatch.setattr("fastlik.train.training.SHORT_EPOCH", 0)  # so that members share a pool
     monkeypatch.setattr("fastlik.train.progress.Progress.report", report)
     x, y = data(kind, 2000)
-    model, threads_before = unfitted(kind, size), threading.active_count()
+    model, threads_before = unfitted(kind, size), len(sys._current_frames())
     with pytest.raises(KeyboardInterrupt):
         model.fit(x, y, epochs=20_000, learning_rate=0.01, validation=validation)
     untrained = unfitted(kind).fit(x, y, epochs=1, learning_rate=1e-9)
     assert model.log_likelihood(x, y).mean() > untrained.log_likelihood(x, y).mean() + 0.2
     history = model.history[0] if size else model.history
     assert len(history["train"]) < 20_000
-    time.sleep(0.01)  # for the timer's thread to end
-    assert threading.active_count() <= threads_before
+    ctrl_c.join()
+    assert len(sys._current_frames()) <= threads_before
+
+
+@pytest.mark.parametrize(("daemon", "expected"), [(False, "4"), (True, "")])
+def test_an_ensemble_in_a_thread_when_the_main_thread_ends(daemon, expected):
+    program = f"""
+        import threading, numpy as np, fastlik as fl
+        fl.set_num_threads(2)
+        x, model = np.random.default_rng(0).random((2000, 3)), fl.Ensemble(fl.MLP(fl.Gaussian()), 4)
+
+        def fit():
+            if not {daemon}:
+                threading.main_thread().join()
+            print(len(model.fit(x, x[:, 0], epochs=10**9 if {daemon} else 3).members))
+
+        threading.Thread(target=fit, daemon={daemon}).start()
+        threading.Event().wait(0.3)
+    """
+    assert output_of(program) == expected
+
+
+def test_an_ensemble_fits_where_no_thread_can_be_started(set_threads, monkeypatch):
+    def refuse(*_):
+        raise RuntimeError("can't start new thread")
+
+    set_threads(2)
+    monkeypatch.setattr("fastlik.train.training.SHORT_EPOCH", 0)
+    expected, x, y = fitted("gaussian", 3)
+    monkeypatch.setattr("_thread.start_new_thread", refuse)
+    assert_same_model(fitted("gaussian", 3)[0], expected, x, y)
