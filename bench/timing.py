@@ -88,7 +88,7 @@ def peak_memory(call: Call) -> int:
     """
     gc.collect()
     # Or the call could reuse freed pages unseen.
-    fl._core.release_kept_results()
+    fl.release_memory()
     ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")  # resets the high-water mark
     before = _kernel_field("/proc/self/status", "VmHWM")

@@ -12,6 +12,7 @@ from fastlik._core import (
     linear_cross_entropy_and_grad,
     log_softmax,
     logsumexp,
+    release_memory,
     softmax,
 )
 from fastlik._runtime import get_num_threads, info, set_num_threads
@@ -37,6 +38,7 @@ __all__ = [
     "load",
     "log_softmax",
     "logsumexp",
+    "release_memory",
     "set_num_threads",
     "softmax",
 ]

@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fastlik._inputs import describe_non_numeric_column
+
 Array = NDArray[Any]
 
 
@@ -28,6 +30,14 @@ def _counted(sample_weight: Array | None, shape: tuple[int, ...]) -> Array:
     return np.broadcast_to(
         (weight != 0).reshape(weight.shape + (1,) * (len(shape) - weight.ndim)), shape
     )
+
+
+def bad_dtype(name: str, given: Any, array: Array) -> TypeError:
+    kind = "longdouble" if array.dtype.char == "g" else array.dtype
+    mend = "pass booleans, integers or real floats of up to 64 bits"
+    if column := describe_non_numeric_column(given, array):
+        return TypeError(f"{name} must hold real numbers, {column}")
+    return TypeError(f"{name} has dtype {kind}: {mend}")
 
 
 def bad_sample_weight(

@@ -3,8 +3,12 @@
 The functions are called by symbol name, not by address, so that a caller can be cached on disk.
 """
 
+import ctypes
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, cast
+
+import numpy as np
 
 from fastlik import cython_api
 from fastlik._extras import require
@@ -36,14 +40,14 @@ def _symbol(name: str, real: Any) -> str:
     return f"fastlik_{name}_{real}"
 
 
+def _address(name: str, real: Any) -> int:
+    fused_name = f"__pyx_fuse_{REALS.index(real)}{name}"
+    return int(extending.get_cython_function_address(cython_api.__name__, fused_name))
+
+
 for _name in LAYOUTS:
-    for _index, _real in enumerate(REALS):
-        llvm.add_symbol(
-            _symbol(_name, _real),
-            extending.get_cython_function_address(
-                cython_api.__name__, f"__pyx_fuse_{_index}{_name}"
-            ),
-        )
+    for _real in REALS:
+        llvm.add_symbol(_symbol(_name, _real), _address(_name, _real))
 
 
 def _pointer_and_strides(context: Any, builder: Any, kind: Any, value: Any, rank: int) -> list[Any]:
@@ -89,11 +93,43 @@ def _flatten(
     return flat
 
 
+def _to_ctypes(values: Sequence[Any], layout: Sequence[Any], arrays: list[Any]) -> list[Any]:
+    """As `_flatten`, for the interpreter. `arrays` receives what the pointers point into."""
+    flat: list[Any] = []
+    for value, how in zip(values, layout, strict=True):
+        if how == VALUE:
+            flat.append(np.ctypeslib.as_ctypes_type(np.asarray(value).dtype)(value))
+        elif isinstance(how, tuple):
+            fields = _to_ctypes(value, how, arrays)
+            members = [(f"field{i}", type(field)) for i, field in enumerate(fields)]
+            struct = type("Struct", (ctypes.Structure,), {"_fields_": members})
+            flat.append(ctypes.byref(struct(*fields)))
+        else:
+            arrays.append(array := np.empty(0) if value is None else np.asarray(value))
+            address, strides = array.ctypes.data, [0] * (how - array.ndim)
+            for length, stride in zip(array.shape, array.strides, strict=True):
+                whole, rest = divmod(0 if length == 1 else stride, array.itemsize)
+                address, strides = address | rest, [*strides, whole]
+            flat.append(ctypes.c_void_p(address if array.size else 0))
+            flat += map(ctypes.c_ssize_t, strides)
+    return flat
+
+
+def _interpreted_call(name: str, arguments: tuple[Any, ...]) -> tuple[int, float]:
+    arrays: list[Any] = []
+    real = numba.from_dtype(np.asarray(arguments[2]).dtype)
+    function = ctypes.CFUNCTYPE(ctypes.c_int)(_address(name, real))
+    status = function(*_to_ctypes(arguments, LAYOUTS[name], arrays))
+    return status, float("nan") if arrays[-1].ndim else arrays[-1].item()
+
+
 def caller(name: str) -> Call:
     """A function for compiled code, which takes the C function's arguments as one tuple.
 
     It returns the status, and the last argument's value after the call if that is a number.
     """
+    if numba.config.DISABLE_JIT:
+        return partial(_interpreted_call, name)
 
     def call(_: Any, arguments: Any) -> Any:
         real = getattr(arguments[2], "dtype", arguments[2])

@@ -1,6 +1,7 @@
-"""The instruction set and the threads: what they are at import, and how users change them."""
+"""The instruction set, threads and memory: what they are at import, and how users change them."""
 
 import contextlib
+import itertools
 import math
 import operator
 import os
@@ -10,6 +11,7 @@ import fastlik
 from fastlik import _core
 
 _FORKED_WITHOUT_EXEC = 0x40  # in the flags of /proc/self/stat
+MOST_KEPT_BYTES = 2**30
 
 
 def set_num_threads(n: int | None) -> None:
@@ -49,16 +51,28 @@ def cpu_quota(membership: str = "/proc/self/cgroup", mount: str = "/sys/fs/cgrou
     quotas = []
     for line in _read(membership).splitlines():
         _, controllers, path = line.split(":", 2)
-        if controllers and "cpu" not in controllers.split(","):
+        if not controllers:  # version 2
+            roots, names = [""], ["cpu.max"]
+        elif "cpu" in controllers.split(",") and os.access(mount, os.R_OK):
+            # The folder's name may list the controllers in any order, or only some of them.
+            roots = [root for root in os.listdir(mount) if "cpu" in root.split(",")]
+            names = ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
+        else:
             continue
-        names = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
         parts = path.rstrip("/").split("/")
-        for depth in range(len(parts)):
-            group = os.path.join(mount, controllers, *parts[: depth + 1])
+        for root, depth in itertools.product(roots, range(len(parts))):
+            group = os.path.join(mount, root, *parts[: depth + 1])
             match " ".join(_read(os.path.join(group, name)) for name in names).split():
                 case [quota, period] if quota.isdigit():
                     quotas.append(math.ceil(int(quota) / int(period)))
     return min(quotas, default=0)
+
+
+def _most_kept_bytes() -> int:
+    """None where Linux counts reserved addresses against every process's allocations."""
+    if _read("/proc/sys/vm/overcommit_memory").strip() == "2":
+        return 0
+    return min(MOST_KEPT_BYTES, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 8)
 
 
 def _is_forked() -> bool:
@@ -72,6 +86,7 @@ def _is_forked() -> bool:
 
 def _start() -> None:
     _core.initialize(cpu_quota())
+    _core.limit_kept_bytes(_most_kept_bytes())
     if _is_forked():
         _core.forbid_threads()
     isa = os.environ.get("FASTLIK_ISA")

@@ -38,7 +38,7 @@ MESSAGES = (
     "no error",
     "fastlik could not allocate its scratch memory",
     "a label is neither in 0..classes-1 nor ignore_index",
-    "a target row has a negative or infinite entry",
+    "a target row has a negative or infinite entry, or a lone row holds the labels of a binary loss",
     "a sample weight is not finite, or is negative under the mean",
     "a class weight is negative or not finite",
     "a sigma or var is at or below zero",

@@ -28,7 +28,7 @@ __all__ = [
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OK, _NO_MEMORY = int(Status.OK), int(Status.NO_MEMORY)
-_BAD_SIZE, _OVERLAP = int(Status.BAD_SIZE), int(Status.OVERLAP)
+_BAD_SIZE, _BAD_TARGET, _OVERLAP = map(int, (Status.BAD_SIZE, Status.BAD_TARGET, Status.OVERLAP))
 _MEAN, _SUM, _NONE = map(int, Reduction)
 _label_loss, _soft_loss = caller("cross_entropy"), caller("soft_cross_entropy")
 _gaussian_nll, _logsumexp = caller("gaussian_nll"), caller("logsumexp")
@@ -41,6 +41,8 @@ def _compiled(function: Function) -> Function:
 
 def _by_type(chooser: Callable[..., Callable[..., Any]]) -> Callable[..., Any]:
     """`chooser` gets the arguments' Numba types, and returns the code to compile for them."""
+    if numba.config.DISABLE_JIT:
+        return lambda *arguments: chooser(*map(numba.typeof, arguments))(*arguments)
     extending.overload(chooser, strict=False, jit_options={"forceinline": True})(chooser)
     return chooser
 
@@ -97,9 +99,10 @@ def _input(value: Any, like: Any) -> Any:
     else:
         is_allowed = isinstance(_element(value), types.Integer | types.Boolean | types.Float)
     _require(is_allowed, f"{value} is not allowed where {dtype} is expected")
+    convert = numba.np.numpy_support.as_dtype(dtype).type
     if isinstance(value, types.Array):
-        return lambda value, like: value.astype(dtype)
-    return lambda value, like: dtype(value)
+        return lambda value, like: value.astype(convert)
+    return lambda value, like: convert(value)
 
 
 @_by_type
@@ -162,6 +165,17 @@ def _options(
     )
 
 
+@_compiled
+def _could_be_labels(row: np.ndarray) -> bool:
+    """Whether a lone row of counts reads as the 0 or 1 labels of many records. One-hot does not."""
+    ones = 0
+    for value in row.flat:
+        if value != 0 and value != 1:
+            return False
+        ones += value == 1
+    return ones != 1
+
+
 @_by_type
 def _cross_entropy(logits: Any, target: Any, out: Any, options: Any) -> Any:
     def with_labels(logits: Any, target: Any, out: Any, options: Any) -> Any:
@@ -174,6 +188,8 @@ def _cross_entropy(logits: Any, target: Any, out: Any, options: Any) -> Any:
         rows, classes = _matrix_shape(logits)
         if not _has_shape_of(target, logits):
             return _BAD_SIZE, np.nan
+        if logits.ndim == 1 and _could_be_labels(target):
+            return _BAD_TARGET, np.nan
         return _soft_loss((rows, classes, logits, _input(target, logits), out, options, 0.0))
 
     if _rank(target) < logits.ndim:

@@ -131,6 +131,11 @@ typedef struct {
 fl_status fl_gaussian_nll(const fl_elementwise_problem *problem, const fl_gaussian_options *options,
                           double *loss);
 
+/* gradient = target x parameter, and 0 where the target is: this takes each element's own gradients
+ * through an upstream gradient. A gradient may be the same view as its parameter. `total` is 0 if
+ * every target is finite. */
+fl_status fl_apply_chain_rule(const fl_elementwise_problem *problem, double *total);
+
 /* ---- Runtime ---- */
 
 /* Call once, before anything else. Selects the best instruction set. `cpu_limit` caps the default

@@ -27,7 +27,7 @@ cdef enum:
 
 cdef object FLOAT32 = np.dtype(np.float32)
 cdef object FLOAT64 = np.dtype(np.float64)
-cdef int bfloat16_number = -1  # NumPy numbers it when ml_dtypes is imported
+cdef object bfloat16_class = None  # ml_dtypes's, once seen; new-style dtypes share one number
 
 
 cdef inline int dtype_of(ndarray array) noexcept:
@@ -43,7 +43,7 @@ cdef inline int dtype_of(ndarray array) noexcept:
         return first + (size > 1) + (size > 2) + (size > 4)
     if number == cnp.NPY_FLOAT16:
         return FL_FLOAT16
-    return FL_BFLOAT16 if number == bfloat16_number else NOT_NUMERIC
+    return FL_BFLOAT16 if type(array.descr) is bfloat16_class else NOT_NUMERIC
 
 
 cdef inline bint is_float(ndarray array) noexcept:
@@ -68,15 +68,12 @@ cdef inline tuple shape_of(ndarray array):
 
 cdef inline ndarray numeric(value, str name):
     """`value` as an array of a type that the kernels read, in the caller's memory if possible."""
-    global bfloat16_number
+    global bfloat16_class
     cdef ndarray array = value if cnp.PyArray_CheckExact(value) else _inputs.to_array(value, name)
     if dtype_of(array) == NOT_NUMERIC:
-        if array.dtype.name != "bfloat16":
-            kind = "longdouble" if array.dtype.char == "g" else array.dtype
-            raise TypeError(
-                f"{name} has dtype {kind}: pass booleans, integers or real floats of up to 64 bits"
-            )
-        bfloat16_number = cnp.PyArray_TYPE(array)
+        if array.dtype.name != "bfloat16" or array.itemsize != 2:
+            raise _errors.bad_dtype(name, value, array)
+        bfloat16_class = type(array.descr)
     return array
 
 

@@ -9,6 +9,8 @@ cdef int set_label_smoothing(fl_cross_entropy_problem *problem, label_smoothing)
         problem.label_smoothing = label_smoothing
     except TypeError:
         raise TypeError(f"label_smoothing is {label_smoothing!r}: pass a number") from None
+    except OverflowError:
+        raise ValueError("label_smoothing is too large: it must be in [0, 1]") from None
     if not 0 <= problem.label_smoothing <= 1:
         raise ValueError(f"label_smoothing is {label_smoothing!r}: it must be in [0, 1]")
     return 0
@@ -56,6 +58,20 @@ cdef ndarray set_class_weight(fl_cross_entropy_problem *problem, ndarray class_w
     return packed
 
 
+cdef bint could_be_labels(ndarray row) except -1:
+    """Whether a lone row of counts reads as the 0 or 1 labels of many records. One-hot does not."""
+    if not is_float(row):
+        return True
+    cdef ndarray packed = packed_floats(native(row), computing_type_of(row))
+    cdef Py_ssize_t i, ones = 0
+    for i in range(packed.shape[0]):
+        if float_at(packed, i) == 1:
+            ones += 1
+        elif float_at(packed, i) != 0:
+            return False
+    return ones != 1
+
+
 cdef int set_target(
     fl_cross_entropy_problem *problem, ndarray logits, ndarray target, int64_t *strides
 ) except -1:
@@ -65,10 +81,11 @@ cdef int set_target(
     problem.target_is_rows = has_shape(target, logits.ndim, logits.shape)
     problem.rows_are_normalized = False
     if problem.target_is_rows:
-        if logits.shape[problem.class_axis] == 1 or (rank == 0 and not is_float(target)):
+        if logits.shape[problem.class_axis] == 1 or (rank == 0 and could_be_labels(target)):
             raise ValueError(
                 f"logits and target both have shape {shape_of(logits)}, as for a binary loss: "
-                "give each record the two logits [0, z], and its label"
+                "give each record the two logits [0, z], and its label; "
+                "or for one record of counts, add a leading axis to both"
             )
         problem.target = c_array(target)
     elif has_shape(target, rank, shape):

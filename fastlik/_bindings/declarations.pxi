@@ -82,6 +82,8 @@ cdef extern from "fastlik.h" nogil:
         const fl_elementwise_problem *problem, const fl_gaussian_options *options, double *loss
     )
 
+    fl_status fl_apply_chain_rule(const fl_elementwise_problem *problem, double *total)
+
     void fl_initialize(int cpu_limit)
     const char *fl_available_isa(int index)
     const char *fl_current_isa()

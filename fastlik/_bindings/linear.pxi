@@ -13,8 +13,15 @@ cdef extern from "linear/linear.h" nogil:
         fl_array d_hidden
         fl_array d_weight
         fl_array d_bias
+        void *factors
+
+    ctypedef struct fl_linear_factors:
+        void *data
+        fl_dtype dtype
+        int64_t rows, classes, features
 
     fl_status fl_linear_cross_entropy(const fl_linear_problem *problem, double *loss)
+    fl_status fl_multiply_factors(const fl_linear_factors *factors, double scale, void *d_weight)
 
 
 cdef int solve_linear(const fl_linear_problem *problem, double *total) except -1:

@@ -4,8 +4,9 @@
 # all its pages in again, which takes up to five times as long as the kernel. This NumPy allocator
 # wraps the default one, aligns each block, and keeps a few freed ones. The GIL guards it.
 #
-# A huge block is kept only once its size has come round again, and then with MADV_FREE, which lets
-# the system take its pages back whenever it needs them.
+# A huge block is cached only after a second result of the same size has been freed, and then with
+# MADV_FREE, which lets the system take its pages back whenever it needs them. Its addresses stay
+# reserved, so where those are limited no sizeable block is kept.
 
 from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_New
 from libc.stdint cimport uintptr_t
@@ -31,8 +32,13 @@ cdef extern from "numpy/arrayobject.h":
     object PyDataMem_SetHandler(object handler)
     object PyArray_NewLikeArray(ndarray prototype, cnp.NPY_ORDER order, cnp.dtype descr, int subok)
 
+cdef extern from "runtime/pages.h":
+    bint fl_memory_is_limited()
+    void fl_trim_heap()
+
 cdef enum:
     LARGE_RESULT = 1 << 16  # bytes
+    SIZEABLE_RESULT = 1 << 20  # from here on, asking for the limits costs little beside the kernel
     HUGE_RESULT = 1 << 25  # glibc itself keeps freed blocks up to this size
     KEPT_BLOCKS = 4
     CACHE_LINE = 64
@@ -49,6 +55,7 @@ cdef PyDataMemAllocator *numpy_allocator = &(
 ).allocator
 cdef block_header *kept[KEPT_BLOCKS]  # oldest first
 cdef int kept_count = 0
+cdef size_t kept_bytes = 0, most_kept_bytes = 0
 cdef size_t last_huge_size = 0  # of the last huge block that was not kept
 
 
@@ -57,10 +64,11 @@ cdef inline bint suits(size_t capacity, size_t size) noexcept:
 
 
 cdef block_header *take_kept(int index) noexcept:
-    global kept_count
+    global kept_count, kept_bytes
     cdef block_header *block = kept[index]
     cdef int i
     kept_count -= 1
+    kept_bytes -= block.allocated
     for i in range(index, kept_count):
         kept[i] = kept[i + 1]
     return block
@@ -70,9 +78,22 @@ cdef void release_block(block_header *block) noexcept:
     numpy_allocator.free(numpy_allocator.ctx, block.allocation, block.allocated)
 
 
-cpdef void release_kept_results() noexcept:
+cdef void release_kept_results() noexcept:
     while kept_count:
         release_block(take_kept(0))
+
+
+def release_memory():
+    """Give back to the system every freed result that fastlik has kept for its next calls."""
+    global last_huge_size
+    release_kept_results()
+    last_huge_size = 0
+    fl_trim_heap()
+
+
+def limit_kept_bytes(size_t limit):
+    global most_kept_bytes
+    most_kept_bytes = limit
 
 
 cdef void *allocate_result(void *_context, size_t size) noexcept:
@@ -86,6 +107,9 @@ cdef void *allocate_result(void *_context, size_t size) noexcept:
     cdef size_t unit = HUGE_PAGE if huge else CACHE_LINE
     cdef size_t allocated = size + 2 * unit + sizeof(block_header)
     cdef void *allocation = numpy_allocator.malloc(numpy_allocator.ctx, allocated)
+    if not allocation and kept_count:
+        release_kept_results()
+        return allocate_result(_context, size)
     if not allocation:
         return NULL
     cdef uintptr_t data = (<uintptr_t>allocation + sizeof(block_header) + unit - 1) // unit * unit
@@ -95,21 +119,35 @@ cdef void *allocate_result(void *_context, size_t size) noexcept:
     return <void *>data
 
 
+cdef bint may_keep(block_header *block) noexcept:
+    global last_huge_size
+    if block.capacity >= SIZEABLE_RESULT and fl_memory_is_limited():
+        release_kept_results()
+        return False
+    if block.allocated > most_kept_bytes:
+        return False
+    if block.capacity <= HUGE_RESULT:
+        return True
+    cdef size_t whole_pages = (block.capacity + HUGE_PAGE - 1) // HUGE_PAGE * HUGE_PAGE
+    if block.worth_keeping and madvise(block + 1, whole_pages, MADV_FREE) == 0:
+        return True
+    last_huge_size = block.capacity
+    return False
+
+
 cdef void free_result(void *_context, void *data, size_t _size) noexcept:
-    global kept_count, last_huge_size
+    global kept_count, kept_bytes
     if not data:
         return
     cdef block_header *block = <block_header *>data - 1
-    cdef size_t whole_pages = (block.capacity + HUGE_PAGE - 1) // HUGE_PAGE * HUGE_PAGE
-    if block.capacity > HUGE_RESULT:
-        if not block.worth_keeping or madvise(data, whole_pages, MADV_FREE) != 0:
-            last_huge_size = block.capacity
-            release_block(block)
-            return
-    if kept_count == KEPT_BLOCKS:
+    if not may_keep(block):
+        release_block(block)
+        return
+    while kept_count == KEPT_BLOCKS or kept_bytes + block.allocated > most_kept_bytes:
         release_block(take_kept(0))
     kept[kept_count] = block
     kept_count += 1
+    kept_bytes += block.allocated
 
 
 cdef void *allocate_zeroed_result(void *context, size_t count, size_t size) noexcept:
@@ -164,3 +202,12 @@ cdef inline ndarray empty_like(ndarray array, dtype):
     finally:
         if large:
             PyDataMem_SetHandler(<object>PyDataMem_DefaultHandler)
+
+
+HUGE_RESULT_BYTES = HUGE_RESULT
+
+
+def result_block(cnp.npy_intp size):
+    """At least `size` bytes from this allocator, for a result that is not a NumPy array."""
+    cdef cnp.npy_intp words = (size + 3) // 4
+    return empty(1, &words, FL_FLOAT32)

@@ -50,23 +50,10 @@ cdef int view_tensor(tensor_view *view, tensor, int rank=0, bint must_align=True
     return True
 
 
-cdef int view_output(tensor_view *view, tensor, int rank=0, bint recycles=True) except -1:
-    """For a new tensor, once the input that it is shaped after has been found readable.
-
-    PyTorch maps a huge tensor afresh each time, and faulting it in takes longer than the kernel.
-    If it `recycles`, such a tensor is moved to one of the blocks that results.pxi keeps.
-    """
-    if not view_tensor(view, tensor, rank) or tensor is None:
-        return 0
-    cdef int64_t size = view.elements * fl_itemsize(view.array.dtype)
-    cdef cnp.npy_intp words = (size + 3) // 4
-    if recycles and size > HUGE_RESULT:
-        import torch
-        block = torch.from_numpy(empty(1, &words, FL_FLOAT32))
-        tensor.set_(block.untyped_storage(), 0, tensor.shape, tensor.stride())
-        view.array.data = <void *><size_t>tensor.data_ptr()
-    else:
-        fl_prefer_huge_pages(view.array.data, size)
+cdef int view_output(tensor_view *view, tensor, int rank=0) except -1:
+    """For a new tensor, once the input that it is shaped after has been found readable."""
+    if view_tensor(view, tensor, rank) and tensor is not None:
+        fl_prefer_huge_pages(view.array.data, view.elements * fl_itemsize(view.array.dtype))
     return 0
 
 

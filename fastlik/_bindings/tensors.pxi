@@ -85,7 +85,7 @@ def tensor_cross_entropy(
     memset(&problem, 0, sizeof(problem))
     if not view_tensor(&logits_view, logits):
         return False
-    view_output(&gradient_view, gradient, 0, recycles=gradient is not logits)
+    view_output(&gradient_view, gradient)
     problem.logits, problem.gradient = logits_view.array, gradient_view.array
     problem.batch.rank, problem.batch.shape = logits_view.rank, logits_view.shape
     problem.batch.computing_type = computing_type_for(problem.logits.dtype)
@@ -148,7 +148,7 @@ def tensor_linear_cross_entropy(
     hidden, weight, bias, target, class_weight, reduction, int64_t ignore_index,
     double label_smoothing, loss, d_hidden, d_weight, d_bias, upstream,
 ):
-    """`hidden` is a matrix."""
+    """`hidden` is a matrix. A `d_weight` with longer rows than `weight` receives its factors."""
     cdef tensor_view target_view
     cdef tensor_view inputs[3]
     cdef tensor_view gradients[3]
@@ -159,13 +159,14 @@ def tensor_linear_cross_entropy(
     for i in range(3):
         if not view_tensor(&inputs[i], (hidden, weight, bias)[i], 0, must_align=i != 1):
             return False
-        # A parameter's gradient lives long, and sharding libraries resize its storage.
-        view_output(&gradients[i], (d_hidden, d_weight, d_bias)[i], 0, recycles=False)
+        view_output(&gradients[i], (d_hidden, d_weight, d_bias)[i])
     memset(&problem, 0, sizeof(problem))
     problem.hidden, problem.d_hidden = inputs[0].array, gradients[0].array
     problem.weight, problem.d_weight = inputs[1].array, gradients[1].array
     problem.bias, problem.d_bias = inputs[2].array, gradients[2].array
     problem.features = inputs[1].shape[1]
+    if d_weight is not None and gradients[1].shape[1] > problem.features:
+        problem.factors, problem.d_weight.data = problem.d_weight.data, NULL
     logits_shape[0], logits_shape[1] = inputs[0].shape[0], inputs[1].shape[0]
     problem.loss.batch.rank, problem.loss.batch.shape = 2, logits_shape
     problem.loss.batch.computing_type = computing_type_for(problem.hidden.dtype)
@@ -180,6 +181,64 @@ def tensor_linear_cross_entropy(
     cdef double total
     cdef fl_status status = <fl_status>solve_linear(&problem, &total)
     return finish_tensor_batch(&views, status, total)
+
+
+def tensor_multiply_factors(factors, double scale, d_weight):
+    """Both are contiguous."""
+    cdef tensor_view given, result
+    view_tensor(&given, factors)
+    view_output(&result, d_weight)
+    cdef fl_linear_factors problem = fl_linear_factors(
+        given.array.data, given.array.dtype, given.shape[0], result.shape[0], result.shape[1]
+    )
+    cdef fl_status status
+    guard = hold_blas_if(True)
+    with nogil:
+        status = fl_multiply_factors(&problem, scale, result.array.data)
+    release_blas(guard)
+    check_batch_status(status, None)
+
+
+def tensor_chain_rule(upstream, gradients, results):
+    """Write `upstream` times each gradient that is not None, summed to its result's shape.
+
+    The gradients have one shape, which is `upstream`'s but for any class axis. A result may be its
+    gradient. Returns whether `upstream` is finite, or None if some tensor could not be read.
+    """
+    cdef tensor_view upstream_view
+    cdef tensor_view given[FL_MAX_PARAMETERS]
+    cdef tensor_view found[FL_MAX_PARAMETERS]
+    cdef fl_elementwise_problem problem
+    cdef int64_t no_strides[FL_MAX_RANK]
+    cdef double zero = 0
+    cdef int p = 0
+    memset(&problem, 0, sizeof(problem))
+    memset(no_strides, 0, sizeof(no_strides))
+    for gradient, result in zip(gradients, results):
+        if gradient is not None:
+            if not view_tensor(&given[p], gradient):
+                return None
+            view_output(&found[p], result, given[0].rank)
+            problem.parameter[p], problem.gradient[p] = given[p].array, found[p].array
+            p += 1
+    for p in range(p, FL_MAX_PARAMETERS):
+        problem.parameter[p] = fl_array(&zero, &no_strides[0], FL_FLOAT64)
+    if not view_tensor(&upstream_view, upstream):
+        return None
+    cdef int rank = given[0].rank
+    if upstream_view.rank < rank:
+        insert_axes(upstream_view.strides, 1 << (rank > 1), rank, upstream_view.strides)
+    problem.target = upstream_view.array
+    problem.batch.rank, problem.batch.shape = rank, given[0].shape
+    problem.batch.computing_type = computing_type_for(problem.target.dtype)
+    problem.batch.gradient_scale = 1
+
+    cdef double total
+    cdef PyThreadState *state = release_gil_unless_tiny(given[0].elements)
+    cdef fl_status status = fl_apply_chain_rule(&problem, &total)
+    retake_gil(state)
+    check_batch_status(status, None)
+    return total == 0
 
 
 def tensor_total_weight(labels, class_weight, int64_t classes, int64_t ignore_index):

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from fastlik import _core
+from fastlik.torch._private import has_bfloat16_product
 from fastlik.torch._tensors import float64_scalar
 
 PANEL_BYTES = 104_000_000
@@ -22,8 +23,7 @@ def is_faster(rows: int, classes: int, features: int) -> bool:
     """Whether this loop beats widening for BLAS: the products dominate, and oneDNN makes them."""
     if features < LEAST_FEATURES or rows * classes * features < LEAST_PRODUCT:
         return False
-    has_onednn = torch._C._has_mkldnn and torch.backends.mkldnn.enabled
-    return bool(has_onednn and torch.ops.mkldnn._is_mkldnn_bf16_supported())
+    return has_bfloat16_product()
 
 
 def linear_cross_entropy(

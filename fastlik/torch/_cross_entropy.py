@@ -1,15 +1,26 @@
 """`torch.nn.functional.cross_entropy` and its module."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
-from torch._jit_internal import is_scripting
-from torch.nn import functional
+from torch.jit import is_scripting
+from torch.overrides import has_torch_function_unary
 
 from fastlik import _core
-from fastlik.torch._autograd import FusedLoss, Outputs
-from fastlik.torch._tensors import FLOATS, REDUCTIONS, are_plain, needs_gradient
+from fastlik.torch import _originals
+from fastlik.torch._autograd import differentiable
+from fastlik.torch._fused import FusedLoss, Gradients, Outputs, Values
+from fastlik.torch._private import count_dispatch_modes, is_graph_retained
+from fastlik.torch._tensors import (
+    FLOATS,
+    REDUCTIONS,
+    are_plain,
+    needs_gradient,
+    new_scalar,
+    recycled,
+)
 
 
 def _record_shape(logits: Tensor) -> tuple[int, ...]:
@@ -23,53 +34,51 @@ def pack_class_weight(weight: Tensor, logits_dtype: torch.dtype) -> Tensor:
     return weight.to(torch.promote_types(logits_dtype, torch.float32)).contiguous()
 
 
-def _run(
-    kernel: Callable[..., bool],
-    wanted: Sequence[bool],
-    upstream: Tensor | None,
-    logits: Tensor,
-    target: Tensor,
-    weight: Tensor | None,
-    reduction: str,
-    dtype: torch.dtype,
-    ignore_index: int,
-    label_smoothing: float,
-) -> Outputs:
-    is_by_record = reduction == "none" and upstream is None
-    loss = logits.new_empty(_record_shape(logits) if is_by_record else (), dtype=dtype)
-    gradient = torch.empty_like(logits) if wanted[0] else None
-    if weight is not None:
-        weight = pack_class_weight(weight, logits.dtype)
-    accepted = kernel(
-        logits, target, weight, reduction, ignore_index, label_smoothing, loss, gradient, upstream
-    )
-    return accepted, loss, (gradient,)
+class _CrossEntropy(FusedLoss):
+    def run(
+        self, kernel: Callable[..., bool], wanted: Sequence[bool], upstream: Any, values: Values
+    ) -> Outputs:
+        logits, target, weight, reduction, dtype, ignore_index, smoothing = values
+        if reduction == "none" and upstream is None:
+            loss = recycled(logits.new_empty(_record_shape(logits), dtype=dtype))
+        else:
+            loss = new_scalar(target, dtype)
+        gradient = recycled(torch.empty_like(logits)) if wanted[0] else None
+        if weight is not None:
+            weight = pack_class_weight(weight, logits.dtype)
+        accepted = kernel(
+            logits, target, weight, reduction, ignore_index, smoothing, loss, gradient, upstream
+        )
+        return accepted, loss, (gradient,)
+
+    def deferred_gradients(
+        self, wanted: Sequence[bool], upstream: Tensor, values: Values
+    ) -> Gradients:
+        """If the copy of the logits is not needed again, it becomes the gradient."""
+
+        def overwrite(logits: Tensor, *others: Any) -> bool:
+            return self.kernel(logits, *others[:-2], logits, upstream)
+
+        is_last_use = not (is_graph_retained() or count_dispatch_modes())
+        if is_last_use and self.run(overwrite, self.unwanted, upstream, values)[0]:
+            return (values[0].detach(),)
+        return super().deferred_gradients(wanted, upstream, values)
+
+    def reference(self, *values: Any) -> Tensor:
+        logits, target, weight, reduction, dtype, ignore_index, smoothing = values
+        weight = None if weight is None else weight.to(dtype)
+        return _originals.cross_entropy(
+            logits.to(dtype), target, weight, None, ignore_index, None, reduction, smoothing
+        )
 
 
-def reference(
-    logits: Tensor,
-    target: Tensor,
-    weight: Tensor | None,
-    reduction: str,
-    dtype: torch.dtype,
-    ignore_index: int,
-    label_smoothing: float,
-) -> Tensor:
-    weight = None if weight is None else weight.to(dtype)
-    return functional.cross_entropy(
-        logits.to(dtype), target, weight, None, ignore_index, None, reduction, label_smoothing
-    )
-
-
-_fused = FusedLoss(
-    "cross_entropy",
+fused = _CrossEntropy(
     "Tensor logits, Tensor target, Tensor? class_weight, str reduction, ScalarType dtype, "
     "SymInt ignore_index, float label_smoothing",
     predictions=1,
-    run=_run,
     kernel=_core.tensor_cross_entropy,
-    reference=reference,
 )
+_loss = differentiable("cross_entropy", fused)
 
 
 def covers_options(
@@ -147,16 +156,28 @@ def cross_entropy(
 
     The arguments and the result are those of `torch.nn.functional.cross_entropy`.
     """
-    if size_average is not None or reduce is not None:
-        reduction = torch.nn._reduction.legacy_get_string(size_average, reduce)
     if not is_scripting():
+        if has_torch_function_unary(None):  # true under a TorchFunctionMode
+            return _originals.call_under_modes(
+                cross_entropy,
+                _originals.cross_entropy,
+                input,
+                target,
+                weight=weight,
+                size_average=size_average,
+                ignore_index=ignore_index,
+                reduce=reduce,
+                reduction=reduction,
+                label_smoothing=label_smoothing,
+            )
+        if size_average is not None or reduce is not None:
+            reduction = torch.nn.L1Loss(size_average, reduce).reduction  # with PyTorch's warning
+            size_average = reduce = None
         dtype = _loss_dtype(input, target, weight, reduction, ignore_index, label_smoothing)
         if dtype is not None:
-            return _fused.loss(
-                input, target, weight, reduction, dtype, ignore_index, label_smoothing
-            )
-    return functional.cross_entropy(
-        input, target, weight, None, ignore_index, None, reduction, label_smoothing
+            return _loss(input, target, weight, reduction, dtype, ignore_index, label_smoothing)
+    return _originals.cross_entropy(
+        input, target, weight, size_average, ignore_index, reduce, reduction, label_smoothing
     )
 
 

@@ -1,63 +1,63 @@
 """`torch.nn.functional.gaussian_nll_loss` and its module."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn import functional
+from torch.overrides import has_torch_function_unary
 
 from fastlik import _core
-from fastlik.torch._autograd import FusedLoss, Outputs
-from fastlik.torch._tensors import FLOATS, REDUCTIONS, are_plain, needs_gradient
+from fastlik.torch import _originals
+from fastlik.torch._autograd import differentiable
+from fastlik.torch._fused import FusedLoss, Outputs, Values
+from fastlik.torch._tensors import (
+    FLOATS,
+    REDUCTIONS,
+    are_plain,
+    needs_gradient,
+    new_scalar,
+    recycled,
+)
 
 _TARGET_DTYPES = (*FLOATS, torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8)
 _broadcast: Callable[..., Sequence[Tensor]] = torch.broadcast_tensors
 
 
-def _run(
-    kernel: Callable[..., bool],
-    wanted: Sequence[bool],
-    upstream: Tensor | None,
-    mean: Tensor,
-    var: Tensor,
-    target: Tensor,
-    reduction: str,
-    dtype: torch.dtype,
-    full: bool,
-    eps: float,
-) -> Outputs:
+class _Gaussian(FusedLoss):
     """`mean` and `var` broadcast to `target`, which has the loss's shape."""
-    if reduction == "none" and upstream is None:
-        loss = torch.empty_like(target, dtype=dtype)
-    else:
-        loss = target.new_empty((), dtype=dtype)
-    d_mean = torch.empty_like(mean) if wanted[0] else None
-    d_var = torch.empty_like(var) if wanted[1] else None
-    accepted = kernel(mean, var, target, reduction, full, eps, loss, d_mean, d_var, upstream)
-    return accepted, loss, (d_mean, d_var)
+
+    def run(
+        self, kernel: Callable[..., bool], wanted: Sequence[bool], upstream: Any, values: Values
+    ) -> Outputs:
+        mean, var, target, reduction, dtype, full, eps = values
+        if reduction == "none" and upstream is None:
+            loss = recycled(torch.empty_like(target, dtype=dtype))
+        else:
+            loss = new_scalar(target, dtype)
+        d_mean = recycled(torch.empty_like(mean)) if wanted[0] else None
+        d_var = recycled(torch.empty_like(var)) if wanted[1] else None
+        accepted = kernel(mean, var, target, reduction, full, eps, loss, d_mean, d_var, upstream)
+        return accepted, loss, (d_mean, d_var)
+
+    def reference(self, *values: Any) -> Tensor:
+        mean, var, target, reduction, dtype, full, eps = values
+        var = var.expand_as(mean)
+        return _originals.gaussian_nll_loss(mean, target, var, full, eps, reduction).to(dtype)
+
+    def per_record(self, values: Values) -> Values:
+        shape = values[2].shape
+        if values[0].shape == values[1].shape == shape:
+            return values
+        return (values[0].expand(shape), values[1].expand(shape), *values[2:])
 
 
-def _reference(
-    mean: Tensor,
-    var: Tensor,
-    target: Tensor,
-    reduction: str,
-    dtype: torch.dtype,
-    full: bool,
-    eps: float,
-) -> Tensor:
-    loss = functional.gaussian_nll_loss(mean, target, var.expand_as(mean), full, eps, reduction)
-    return loss.to(dtype)
-
-
-_fused = FusedLoss(
-    "gaussian_nll_loss",
+fused = _Gaussian(
     "Tensor mean, Tensor var, Tensor target, str reduction, ScalarType dtype, bool full, float eps",
     predictions=2,
-    run=_run,
     kernel=_core.tensor_gaussian_nll,
-    reference=_reference,
 )
+_loss = differentiable("gaussian_nll_loss", fused)
 
 
 def _broadcastable_var(input: Tensor, var: Tensor | float) -> Tensor | None:
@@ -65,7 +65,7 @@ def _broadcastable_var(input: Tensor, var: Tensor | float) -> Tensor | None:
     if isinstance(var, float):
         # Multiplying overflows to infinity, as in PyTorch, where `new_full` would raise.
         return var * input.new_ones(()) if var >= 0 else None
-    if not are_plain(var) or var.dtype not in FLOATS:
+    if var.dtype not in FLOATS:
         return None
     if var.shape == input.shape:
         return var
@@ -77,9 +77,9 @@ def _broadcastable_var(input: Tensor, var: Tensor | float) -> Tensor | None:
     return var if differing == [1] else None
 
 
-def _covers(input: Tensor, target: Tensor, eps: float, reduction: str) -> bool:
+def _covers(input: Tensor, target: Tensor, var: Any, eps: float, reduction: str) -> bool:
     return (
-        are_plain(input, target)
+        (are_plain(input, target) if isinstance(var, float) else are_plain(input, target, var))
         and input.dtype in FLOATS
         and target.dtype in _TARGET_DTYPES
         and input.numel() > 0
@@ -115,14 +115,19 @@ def gaussian_nll_loss(
 
     The arguments and the result are those of `torch.nn.functional.gaussian_nll_loss`.
     """
-    if _covers(input, target, eps, reduction):
+    if has_torch_function_unary(None):  # true under a TorchFunctionMode
+        functions = gaussian_nll_loss, _originals.gaussian_nll_loss
+        return _originals.call_under_modes(
+            *functions, input, target, var, full=full, eps=eps, reduction=reduction
+        )
+    if _covers(input, target, var, eps, reduction):
         variance = _broadcastable_var(input, var)
         if variance is not None:
             dtype = _loss_dtype(input, target, variance)
             if target.shape != input.shape:
                 target = _broadcast(input, target)[1]
-            return _fused.loss(input, variance, target, reduction, dtype, bool(full), eps)
-    return functional.gaussian_nll_loss(input, target, var, full, eps, reduction)
+            return _loss(input, variance, target, reduction, dtype, bool(full), eps)
+    return _originals.gaussian_nll_loss(input, target, var, full, eps, reduction)
 
 
 class GaussianNLLLoss(torch.nn.GaussianNLLLoss):  # type: ignore[misc, unused-ignore]

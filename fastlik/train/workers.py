@@ -4,6 +4,7 @@ import _thread
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import repeat
 
 
 def run_side_by_side(
@@ -17,32 +18,34 @@ def run_side_by_side(
     indices, errors = iter(range(count)), list[BaseException]()
 
     def work(busy: threading.Lock) -> None:
-        with busy:
-            try:
-                for index in indices:
-                    if stop.is_set():
-                        break
-                    task(index)
-            except BaseException as error:
-                errors.append(error)
-                stop.set()
+        try:
+            for index in indices:
+                if stop.is_set():
+                    break
+                task(index)
+        except BaseException as error:
+            errors.append(error)
+            stop.set()
+        busy.release()
 
-    locks = [threading.Lock() for _ in range(min(count, threads))]
+    own, *locks = [threading.Lock() for _ in range(min(count, threads))]
+    for lock in (own, *locks):
+        lock.acquire()
+    started: list[int] = []
     try:
-        # Unlike a pool or a `threading.Thread`, such a thread starts in one step that Ctrl-C cannot
-        # split, and does not keep a daemon caller's process from ending.
+        # Unlike a pool or a `threading.Thread`, these start and are counted in one step that Ctrl-C
+        # cannot split, and they do not keep a daemon caller's process from ending.
         with suppress(RuntimeError):  # no more threads can be had, so fewer share the work
-            for lock in locks[1:]:
-                _thread.start_new_thread(work, (lock,))
-        work(locks[0])
+            started.extend(map(_thread.start_new_thread, repeat(work), zip(locks)))
+        work(own)
     except BaseException as error:
         errors.append(error)
-    while locks:
+    while started:
         try:
             if errors:
                 stop.set()
-            with locks[-1]:
-                locks.pop()
+            with locks[len(started) - 1]:
+                started.pop()
         except BaseException as error:
             errors.append(error)
     if errors:

@@ -15,6 +15,10 @@ typedef struct {
 } fl_gaussian_table;
 
 typedef struct {
+    fl_status (*apply)(const fl_elementwise_problem *, double *total);
+} fl_chain_rule_table;
+
+typedef struct {
     void (*apply)(fl_math_function, const void *x, void *out, int64_t count);
 } fl_vector_math_table;
 

@@ -206,10 +206,11 @@ FL_INLINE void move_box(const fl_box *box, real *tile, direction way) {
     }
 }
 
-/* Whether the array is contiguous along the tile's second axis, so that moving it is a transpose.
- */
+/* Whether the tile is packed and the array contiguous along the tile's second axis, so that moving
+ * it is a transpose. */
 static bool lies_across(const fl_box *box) {
     return (box->rank == 2 || box->rank == 3) && box->axis[0].size >= LANES &&
+           box->axis[0].step == 1 && box->axis[1].step == box->axis[0].size &&
            box->axis[0].stride != 0 && box->axis[1].stride == fl_itemsize(box->dtype) &&
            box->axis[0].stride != box->axis[1].stride &&
            (box->dtype == REAL_DTYPE || box->axis[1].size <= CONVERTED_ELEMENTS / LANES);

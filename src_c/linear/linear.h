@@ -4,6 +4,15 @@
 
 #include "fastlik.h"
 
+/* With few records, the weight's gradient G' hidden is far larger than its two factors. Each row of
+ * this dense matrix holds one record's G, the gradient of its logits, and then its `hidden`. The
+ * records that count come first, and then a row of zeros for each one skipped. */
+typedef struct {
+    void *data;
+    fl_dtype dtype; /* float32 or float64 */
+    int64_t rows, classes, features;
+} fl_linear_factors;
+
 typedef struct {
     /* The loss as if the logits existed, with classes on the last axis and labels for a target.
      * Its `logits` and `gradient` are not used. */
@@ -15,9 +24,13 @@ typedef struct {
     /* Outputs of any float type, each optional, overlapping nothing. `d_weight` and `d_bias` are
      * C-contiguous. */
     fl_array d_hidden, d_weight, d_bias;
+    void *factors; /* an output in place of `d_weight`, in the computing type */
 } fl_linear_problem;
 
 /* Calls `fl_gemm`. The same bits for any number of threads; on failure, no output is usable. */
 fl_status fl_linear_cross_entropy(const fl_linear_problem *problem, double *loss);
+
+/* Calls `fl_gemm`. Writes `scale` times the factors' product, C-contiguous and of their type. */
+fl_status fl_multiply_factors(const fl_linear_factors *factors, double scale, void *d_weight);
 
 #endif

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "runtime/dispatch.h"
+#include "runtime/stack.h"
 
 #define SCRATCH_BYTES 112000000 /* with BLAS's buffers and the kernels', under 128 MB */
 #define STRIPE_SUMS_BYTES (SCRATCH_BYTES / 3)
@@ -11,15 +12,6 @@
 #define LEAST_TASK 2000.0 /* nanoseconds of one product */
 #define PANEL_ROWS 512    /* each panel reads the whole weight again */
 #define CACHED_PANEL_BYTES (256 << 10)
-
-/* BLAS repacks its operands, which a thin product never repays. OpenBLAS has kernels that read them
- * in place, for up to SMALL_PRODUCT multiplications, so thin problems are cut into tiles that
- * small. Those kernels are slow unless one operand runs along the output's rows or columns, which
- * `hidden weight'` lacks until `hidden` is transposed. */
-#define SMALL_PRODUCT 1000000
-#define THIN_ROWS 64         /* four vectors */
-#define THIN_CLASSES 112     /* a narrower tile does worse than repacking */
-#define TRANSPOSE_CLASSES 48 /* with fewer, transposing costs more than it saves */
 
 FL_DEFINE_DISPATCH(fl_linear_table, fl_linear)
 
@@ -35,8 +27,9 @@ static void choose_tasks(linear_plan *plan, int64_t size) {
     const int64_t records = plan->records.elements;
     const int64_t weight_columns = plan->problem->d_weight.data ? plan->features : 0;
     const double sum_bytes = (double)plan->classes * (double)((1 + weight_columns) * size);
+    const double nanoseconds = product_nanoseconds(records, plan->classes, plan->features);
     const double most_stripes =
-        fmin(STRIPE_SUMS_BYTES / sum_bytes, product_nanoseconds(plan, records) / LEAST_TASK);
+        plan->problem->factors ? 1 : fmin(STRIPE_SUMS_BYTES / sum_bytes, nanoseconds / LEAST_TASK);
     plan->parts = task_count(plan->classes, PART_CLASSES);
     plan->stripes = task_count(records, STRIPE_ROWS);
     while (plan->stripes > 1 && (double)plan->stripes > most_stripes) plan->stripes /= 2;
@@ -57,6 +50,7 @@ static void choose_panels(linear_plan *plan, int64_t size) {
         1 + plan->transposes_hidden + (plan->problem->d_hidden.data ? plan->parts : 0);
     /* An odd number of cache lines keeps a column's elements in different cache sets. */
     plan->logits_step = classes < 4 * line ? classes : (fl_ceil_div(classes, line) | 1) * line;
+    if (plan->problem->factors) plan->logits_step = classes + features;
 
     const int64_t row_bytes = (plan->logits_step + features * plan->row_copies) * size + 64;
     const int64_t room = plan->stripes > 1 ? (SCRATCH_BYTES - STRIPE_SUMS_BYTES) / plan->stripes
@@ -75,7 +69,8 @@ static void choose_panels(linear_plan *plan, int64_t size) {
     }
 }
 
-fl_status fl_linear_cross_entropy(const fl_linear_problem *problem, double *loss) {
+static fl_status plan_and_run(const void *given, double *loss) {
+    const fl_linear_problem *problem = given;
     const fl_batch *batch = &problem->loss.batch;
     linear_plan plan;
     fl_status status = fl_cross_entropy_weight(&problem->loss, &plan.total_weight);
@@ -97,4 +92,8 @@ fl_status fl_linear_cross_entropy(const fl_linear_problem *problem, double *loss
     choose_tasks(&plan, fl_itemsize(batch->computing_type));
     choose_panels(&plan, fl_itemsize(batch->computing_type));
     return fl_linear(batch->computing_type)->run(&plan, loss);
+}
+
+fl_status fl_linear_cross_entropy(const fl_linear_problem *problem, double *loss) {
+    return fl_call_with_stack(FL_KERNEL_STACK * 3 / 2, plan_and_run, problem, loss);
 }

@@ -14,6 +14,15 @@
 #define MAX_TASKS 16 /* parts or stripes */
 #define MAX_TILE_CLASSES 1024
 
+/* BLAS repacks its operands, which a thin product never repays. OpenBLAS has kernels that read them
+ * in place, for up to SMALL_PRODUCT multiplications, so thin problems are cut into tiles that
+ * small. Those kernels are slow unless one operand runs along the output's rows or columns, which
+ * `hidden weight'` lacks until `hidden` is transposed. */
+#define SMALL_PRODUCT 1000000
+#define THIN_ROWS 64         /* four vectors */
+#define THIN_CLASSES 112     /* a narrower tile does worse than repacking */
+#define TRANSPOSE_CLASSES 48 /* with fewer, transposing costs more than it saves */
+
 enum { HIDDEN, LABELS, WEIGHTS, LOSSES, D_HIDDEN, OPERAND_COUNT };
 
 typedef struct {
@@ -32,8 +41,8 @@ typedef struct {
 } linear_plan;
 
 /* A rough time for one product, on one thread. */
-static inline double product_nanoseconds(const linear_plan *plan, int64_t rows) {
-    return (double)(rows + 8) * (double)plan->classes * (double)(plan->features + 8) / 100;
+static inline double product_nanoseconds(int64_t rows, int64_t classes, int64_t features) {
+    return (double)(rows + 8) * (double)classes * (double)(features + 8) / 100;
 }
 
 typedef struct {

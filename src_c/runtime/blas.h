@@ -1,7 +1,7 @@
 /* Row-major matrix products on a Fortran BLAS whose entry points are handed over at run time.
  *
  * Nothing is linked: the Python side takes the pointers from SciPy, and holds that BLAS to one
- * thread for as long as our own threads call it (`fastlik._blas.single_threaded`).
+ * thread for as long as our own threads call it (fastlik/_bindings/blas.pxi).
  */
 #ifndef FASTLIK_BLAS_H
 #define FASTLIK_BLAS_H

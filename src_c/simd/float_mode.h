@@ -1,4 +1,4 @@
-/* A thread's floating-point mode. Elsewhere than on x86 it is never changed. */
+/* A thread's floating-point mode: its rounding, and whether it flushes subnormals. */
 #ifndef FL_SIMD_FLOAT_MODE_H
 #define FL_SIMD_FLOAT_MODE_H
 
@@ -7,6 +7,17 @@
 #define FLUSH_TO_ZERO _MM_FLUSH_ZERO_ON
 static inline unsigned float_mode(void) { return _mm_getcsr(); }
 static inline void set_float_mode(unsigned mode) { _mm_setcsr(mode); }
+#elif defined(__aarch64__)
+#define FLUSH_TO_ZERO 0 /* subnormals cost no extra time here */
+static inline unsigned float_mode(void) {
+    unsigned long long control;
+    __asm__ volatile("mrs %0, fpcr" : "=r"(control));
+    return (unsigned)control;
+}
+static inline void set_float_mode(unsigned mode) {
+    if (mode != float_mode()) /* a write stalls the pipeline */
+        __asm__ volatile("msr fpcr, %0" : : "r"((unsigned long long)mode) : "memory");
+}
 #else
 #define FLUSH_TO_ZERO 0
 static inline unsigned float_mode(void) { return 0; }

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import fastlik as fl
 from fastlik import cython_api
 from fastlik.cython_api import Status
-from tests.runtime.process import output_of
+from tests.runtime.process import output_of, python
 
 numba = pytest.importorskip("numba")
 fln = pytest.importorskip("fastlik.numba")
@@ -189,3 +189,14 @@ def test_a_cached_caller_runs_in_a_new_process(tmp_path):
         print(round(loss(numpy.zeros(2)), 6), len(loss.stats.cache_hits))
     """
     assert [output_of(code), output_of(code)] == ["0.693147 0", "0.693147 1"]
+
+
+def test_float_labels_for_a_binary_loss_are_refused():
+    assert fln.cross_entropy(np.zeros(3), np.array([0.0, 1, 1]))[0] == Status.BAD_TARGET
+    assert fln.cross_entropy(np.zeros(2), np.array([0.0, 1])) == (Status.OK, np.log(2))
+
+
+def test_these_tests_pass_with_the_compiler_disabled():
+    arguments = "-m", "pytest", "-q", __file__, "-k", "not disabled and not cache"
+    finished = python(*arguments, NUMBA_DISABLE_JIT="1")
+    assert finished.returncode == 0, finished.stdout

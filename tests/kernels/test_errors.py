@@ -3,10 +3,12 @@
 import re
 
 import numpy as np
+import pandas
 import pytest
 import scipy.sparse
 
 import fastlik as fl
+from tests.runtime.process import output_of
 
 from .arrays import INTEGER_TYPES, labels_for, lay_out, normal, positive
 from .checks import bits
@@ -155,6 +157,8 @@ def test_a_target_of_neither_shape(shape):
         ([[0.3], [-1.2]], [[1.0], [0.0]]),
         ([0.3, -1.2, 2.0], [1, 0, 1]),
         ([0.3, -1.2, 2.0], [True, False, True]),
+        ([0.3, -1.2, 2.0], [1.0, 0.0, 1.0]),
+        ([0.3, -1.2, 2.0], np.float16([0, 0, 0])),
     ],
 )
 def test_input_shaped_for_a_binary_loss(logits, target):
@@ -269,3 +273,26 @@ def test_a_failed_call_leaves_the_logits_alone(shape, fault, reduction):
             logits, target, sample_weight=weights, reduction=reduction, out=logits
         )
     assert bits(logits) == before
+
+
+def test_one_record_of_counts_or_one_hot_is_no_binary_loss():
+    for row in ([0.0, 1.0, 0.0], [2.0, 0.0, 1.0]):
+        assert fl.cross_entropy([1, 2, 3], row) == fl.cross_entropy([[1, 2, 3]], [row])
+
+
+def test_a_new_style_dtype_is_not_taken_for_bfloat16():
+    pytest.importorskip("numpy_quaddtype")
+    program = """
+        import numpy as np, numpy_quaddtype, fastlik as fl
+        for dtype in (numpy_quaddtype.QuadPrecDType(), np.dtypes.StringDType()):
+            try:
+                fl.cross_entropy(np.array([[2.0, 0.0, -1.0]]).astype(dtype), [0])
+            except TypeError:
+                print("refused")
+    """
+    assert output_of(program).split() == ["refused"] * 2
+
+
+def test_a_tables_text_column_is_named():
+    table = pandas.DataFrame({"a": [1.0], "town": ["Oslo"]})
+    assert "column 'town' holds 'Oslo'" in message("softmax", TypeError, x=table)

@@ -266,3 +266,13 @@ def test_bad_input_is_named(change, error, message):
     arguments = {"hidden": np.zeros((4, 3)), "weight": np.zeros((5, 3)), "target": [0, 1, 2, 3]}
     with pytest.raises(error, match=message):
         fl.linear_cross_entropy(**arguments | change)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+@pytest.mark.parametrize("features", [3, 16, 96])
+def test_a_skipped_records_gradient_is_zero_in_fortran_order(isa, dtype, features):
+    rng = np.random.default_rng(0)
+    hidden, weight = (rng.random((n, features)).astype(dtype, "F") for n in (40, 9))
+    labels = np.where(np.isin(np.arange(40), [1, 4, 5, *range(10, 30)]), -100, 2)
+    d_hidden = fl.linear_cross_entropy_and_grad(hidden, weight, labels)[1]
+    assert (d_hidden.any(axis=1) == (labels == 2)).all()

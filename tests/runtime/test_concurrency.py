@@ -10,7 +10,7 @@ import fastlik as fl
 from tests.kernels.arrays import labels_for, normal
 from tests.kernels.checks import bits
 
-from .process import output_of
+from .process import output_of, python
 
 SHAPES = [(32, 10), (30_000, 10), (300, 1001), (1, 300_000)]
 
@@ -84,3 +84,9 @@ def test_a_first_import_in_the_child_of_a_process_where_pytorch_used_threads():
             print(pool.apply_async(work).get(timeout=60))
     """
     assert float(output_of(code)) == 1 / 1024
+
+
+def test_ctrl_c_at_random_moments_leaves_the_process_and_the_model_sound():
+    pytest.importorskip("torch")
+    finished = python("-m", "tests.runtime.interrupts", "--times", "30")
+    assert finished.returncode == 0, finished.stdout + finished.stderr

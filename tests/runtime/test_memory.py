@@ -156,3 +156,61 @@ def test_recycled_results_are_bounded():
         print(used("VmRSS") - before)
     """)
     assert int(growth) < 4 * 32 * MEGABYTE  # four results are kept, of the 315 MB that were freed
+
+
+MAKE_AND_FREE = """
+        ones = np.broadcast_to(np.float32(1), (100_000, 1000))
+        for _ in range(2):
+            results = [fl.softmax(ones) for _ in range(3)]
+            del results
+"""
+
+
+def test_kept_results_are_capped_and_can_be_released():
+    kept, left = run(f"""
+        fl.softmax(np.ones((1000, 1000)))
+        before = used("VmSize")
+        {MAKE_AND_FREE}
+        print(used("VmSize") - before)
+        fl.release_memory()
+        print(used("VmSize") - before)
+    """)
+    assert 400e6 < int(kept) <= 1024 * MEGABYTE
+    assert int(left) < 100 * MEGABYTE  # a thread's own heap may have been reserved
+
+
+@pytest.mark.parametrize(("limit", "field"), [("RLIMIT_AS", "VmSize"), ("RLIMIT_DATA", "VmData")])
+def test_nothing_is_kept_under_a_memory_limit(limit, field):
+    (size,) = run(f"""
+        fl.softmax(np.ones((1000, 1000)))
+        resource.setrlimit(resource.{limit}, (used("{field}") + 1_400_000_000, -1))
+        {MAKE_AND_FREE}
+        print(np.empty(1_200_000_000, np.uint8).size)
+    """)
+    assert int(size) == 1_200_000_000
+
+
+@pytest.mark.parametrize("kilobytes", [32, 64, 128])
+def test_a_thread_with_a_small_stack(kilobytes):
+    (agrees,) = run(f"""
+        rng = np.random.default_rng(0)
+        hidden, weight = rng.random((300, 70)), rng.random((3000, 70))
+        labels, long_rows = rng.integers(3, size=300), rng.random((4, 300_000), np.float32)
+
+        def answer():
+            found.append([
+                *fl.linear_cross_entropy_and_grad(hidden, weight, labels)[:3],
+                *fl.cross_entropy_and_grad(long_rows, labels[:4], sample_weight=weights),
+                *fl.gaussian_nll_and_grad(hidden, hidden[::-1], log_sigma=hidden[0]),
+                fl.softmax(long_rows),
+            ])
+
+        found = []
+        answer()
+        threading.stack_size({kilobytes} * 1024)
+        thread = threading.Thread(target=answer)
+        thread.start()
+        thread.join()
+        print(all(map(np.array_equal, *found)) and len(found))
+    """)
+    assert agrees == "2"

@@ -1,6 +1,8 @@
 """The thread count, the choice of instruction set, and what an import does to the process."""
 
+import ctypes
 import os
+import platform
 import sys
 
 import numpy as np
@@ -133,6 +135,12 @@ def test_running_the_package_prints_info_and_a_comparison():
             3,
         ),
         ("2:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 0),
+        (
+            "2:cpuacct,cpu:/",
+            {"cpu,cpuacct/cpu.cfs_quota_us": "20", "cpu,cpuacct/cpu.cfs_period_us": "10"},
+            2,
+        ),
+        ("2:cpu,cpuacct:/", {"cpu/cpu.cfs_quota_us": "20", "cpu/cpu.cfs_period_us": "10"}, 2),
         ("", {}, 0),
     ],
 )
@@ -141,3 +149,19 @@ def test_reading_the_control_group_quota(tmp_path, membership, files, cpus):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text and text + "\n")
     assert fl._runtime.cpu_quota(str(tmp_path / "membership"), str(tmp_path)) == cpus
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="uses glibc's fenv")
+def test_workers_round_as_the_caller_does(isa, set_threads):
+    libm = ctypes.CDLL("libm.so.6")
+    upward = {"x86_64": 0x800, "aarch64": 0x400000}[platform.machine()]
+    x, found = np.random.default_rng(0).random(2**21, np.float32), []
+    for threads, rounding in ((2, 0), (2, upward), (1, upward)):
+        set_threads(threads)
+        libm.fesetround(rounding)
+        try:
+            found.append(fl.gaussian_nll_and_grad(x, x[::-1], sigma=3)[1].tobytes())
+        finally:
+            libm.fesetround(0)
+    assert len({found[0], found[1]}) == 2
+    assert len({found[1], found[2]}) == 1

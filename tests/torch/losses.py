@@ -38,7 +38,7 @@ def leaves(values):
 def kernels_only():
     """Fail if a call is handed to PyTorch, where agreeing with PyTorch would show nothing."""
     refuse = mock.Mock(side_effect=AssertionError("the call was left to PyTorch"))
-    with mock.patch.multiple(theirs, **dict.fromkeys(NAMES, refuse)):
+    with mock.patch.multiple(ours._originals, **dict.fromkeys(NAMES, refuse)):
         yield
 
 

@@ -54,7 +54,9 @@ static void *allocate_panel(panel *p) {
     /* Rounded up so that each array starts on a cache line. */
     const int64_t rows = plan->panel_rows, padded = (rows + 15) & -16;
     const int64_t matrix_size = (rows * plan->features + 15) & -16;
-    const int64_t reals = padded + matrix_size * plan->row_copies + rows * plan->logits_step;
+    real *factors = plan->problem->factors;
+    const int64_t reals =
+        padded + matrix_size * plan->row_copies + (factors ? 0 : rows * plan->logits_step);
     const int64_t row_bytes = sizeof(record_run) + sizeof(double) + sizeof(int32_t);
     p->runs = fl_allocate_pages(padded * row_bytes + reals * (int64_t)sizeof(real));
     if (!p->runs) return NULL;
@@ -66,7 +68,7 @@ static void *allocate_panel(panel *p) {
     p->d_hidden = plan->operand[D_HIDDEN].data
                       ? p->hidden_copy + (1 + plan->transposes_hidden) * matrix_size
                       : NULL;
-    p->logits = p->hidden_copy + matrix_size * plan->row_copies;
+    p->logits = factors ? factors : p->hidden_copy + matrix_size * plan->row_copies;
     return p->runs;
 }
 
@@ -94,8 +96,8 @@ static fl_status score_panel(const panel *p, bool with_gradient, double *loss) {
 
 static fl_status run_panel(panel *p, double *loss) {
     const linear_plan *plan = p->plan;
-    const double nanoseconds = product_nanoseconds(plan, p->rows);
-    const bool with_gradient = p->d_hidden || p->d_weight || p->d_bias;
+    const double nanoseconds = product_nanoseconds(p->rows, plan->classes, plan->features);
+    const bool with_gradient = p->d_hidden || p->d_weight || p->d_bias || plan->problem->factors;
     fl_parallel_for(plan->parts, nanoseconds, make_logits, p);
     fl_status status = score_panel(p, with_gradient, loss);
     if (status != FL_OK) return status;
@@ -109,6 +111,10 @@ static fl_status run_panel(panel *p, double *loss) {
         total(&sum);
         scatter(p, D_HIDDEN, p->d_hidden);
     }
+    /* The panel's logits lie among the factors, and the next panel's follow them. */
+    for (int64_t i = 0; plan->problem->factors && i < p->rows; i++, p->logits += plan->logits_step)
+        memcpy(p->logits + plan->classes, p->hidden + i * plan->features,
+               (size_t)plan->features * sizeof(real));
     p->is_first = false;
     return FL_OK;
 }
@@ -137,6 +143,10 @@ static void run_stripe(void *context, int64_t stripe) {
         if (p.rows > 0) status = run_panel(&p, &loss);
         fl_sum_add(&job->loss[stripe], loss);
     }
+    if (block && plan->problem->factors) {
+        const real *last = (real *)plan->problem->factors + end * plan->logits_step;
+        memset(p.logits, 0, (size_t)(last - p.logits) * sizeof(real));
+    }
     free(block);
     if (p.is_first && p.d_weight)
         memset(p.d_weight, 0, (size_t)job->d_weight.length * sizeof(real));
@@ -146,9 +156,9 @@ static void run_stripe(void *context, int64_t stripe) {
 
 static fl_status run_stripes(stripes_job *job, double *loss) {
     const linear_plan *plan = job->plan;
-    fl_parallel_for(plan->stripes,
-                    product_nanoseconds(plan, plan->records.elements) * plan->products, run_stripe,
-                    job);
+    const double nanoseconds =
+        product_nanoseconds(plan->records.elements, plan->classes, plan->features);
+    fl_parallel_for(plan->stripes, nanoseconds * plan->products, run_stripe, job);
     fl_sum sum = {0};
     for (int64_t i = 0; i < plan->stripes; i++) {
         if (job->status[i] != FL_OK) return job->status[i];
