@@ -1,12 +1,13 @@
 """Build the extensions. Everything else about the package is in pyproject.toml.
 
-Each file in src_c/kernels is compiled once per instruction set and float type; the other C files
-once, for the baseline CPU. CC, CFLAGS and LDFLAGS are honoured, and FASTLIK_OPENMP=0 builds without
-threads.
+A C file that includes simd/simd.h, directly or not, is compiled once per instruction set and float
+type; the others once, for the baseline CPU. CC, CFLAGS and LDFLAGS are honoured, and
+FASTLIK_OPENMP=0 builds without threads.
 """
 
 import os
 import platform
+import re
 import subprocess
 import sysconfig
 import tempfile
@@ -37,6 +38,20 @@ DEBUG_FLAGS = [] if "-g" in os.environ.get("CFLAGS", "").split() else ["-g0"]
 
 C_SOURCES = sorted(Path("src_c").rglob("*.c"))
 HEADERS = sorted(Path("src_c").rglob("*.h"))
+SIMD = Path("src_c/simd/simd.h")
+
+
+def included_by(source: Path) -> set[Path]:
+    """The file and the headers of ours that it includes. simd.h names its own by macro."""
+    found, pending = set(), [source]
+    while pending:
+        found.add(path := pending.pop())
+        names = re.findall(r'^#include "(.+)"', path.read_text(), re.MULTILINE)
+        paths = {folder / name for name in names for folder in (Path("src_c"), path.parent)}
+        if path == SIMD:
+            paths |= set(SIMD.parent.glob("*.h"))
+        pending += (paths & set(HEADERS)) - found
+    return found
 
 
 def target_architecture() -> str:
@@ -55,7 +70,7 @@ class BuildVariants(build_ext):
         kernel_flags = C_FLAGS if self.is_clang() else C_FLAGS + GCC_KERNEL_FLAGS
         jobs = [(Path(source), "binding", ["-O2"]) for source in extension.sources]
         for source in C_SOURCES if holds_the_c else []:
-            if source.parent.name != "kernels":
+            if SIMD not in included_by(source):
                 jobs.append((source, "openmp" if openmp else "serial", C_FLAGS + openmp))
                 continue
             for isa, flags in isas.items():
@@ -74,7 +89,7 @@ class BuildVariants(build_ext):
         # Objects are named after their sources, so each variant needs its own directory.
         directory = str(Path(self.build_temp, variant))
         target = Path(self.compiler.object_filenames([str(source)], output_dir=directory)[0])
-        newest = max(path.stat().st_mtime for path in [source, Path(__file__), *HEADERS])
+        newest = max(path.stat().st_mtime for path in [Path(__file__), *included_by(source)])
         if self.force or not target.exists() or target.stat().st_mtime < newest:
             self.compiler.compile(
                 [str(source)],

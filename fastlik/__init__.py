@@ -3,11 +3,10 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from fastlik import _functions
 from fastlik._core import (
     cross_entropy,
     cross_entropy_and_grad,
-    gaussian_nll,
-    gaussian_nll_and_grad,
     linear_cross_entropy,
     linear_cross_entropy_and_grad,
     log_softmax,
@@ -15,12 +14,12 @@ from fastlik._core import (
     release_memory,
     softmax,
 )
+from fastlik._functions import *
+from fastlik._runtime import __version__ as __version__
 from fastlik._runtime import get_num_threads, info, set_num_threads
 
 if TYPE_CHECKING:
     from fastlik.train import MLP, Categorical, Ensemble, Gaussian, load
-
-__version__ = "0.1.0"
 
 __all__ = [
     "MLP",
@@ -29,8 +28,6 @@ __all__ = [
     "Gaussian",
     "cross_entropy",
     "cross_entropy_and_grad",
-    "gaussian_nll",
-    "gaussian_nll_and_grad",
     "get_num_threads",
     "info",
     "linear_cross_entropy",
@@ -42,6 +39,7 @@ __all__ = [
     "set_num_threads",
     "softmax",
 ]
+__all__ += _functions.__all__
 
 
 def __getattr__(name: str) -> Any:

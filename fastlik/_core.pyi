@@ -1,13 +1,15 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from inspect import Signature
 from typing import Any, Literal, SupportsIndex, TypeAlias, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from fastlik._domains import Domain
+
 _Array: TypeAlias = NDArray[Any]
 _Axes: TypeAlias = SupportsIndex | tuple[SupportsIndex, ...] | None
 _Reduced: TypeAlias = Literal["mean", "sum"]
-_OutPair: TypeAlias = tuple[_Array | None, _Array | None]
 
 @overload
 def cross_entropy(
@@ -59,59 +61,26 @@ def cross_entropy_and_grad(
     ignore_index: SupportsIndex | None = -100,
     out: _Array | None = None,
 ) -> tuple[_Array, _Array]: ...
-@overload
-def gaussian_nll(
-    mean: ArrayLike,
-    target: ArrayLike,
-    *,
-    sigma: ArrayLike | None = None,
-    var: ArrayLike | None = None,
-    log_sigma: ArrayLike | None = None,
-    log_var: ArrayLike | None = None,
-    reduction: _Reduced = "mean",
-    sample_weight: ArrayLike | None = None,
-) -> float: ...
-@overload
-def gaussian_nll(
-    mean: ArrayLike,
-    target: ArrayLike,
-    *,
-    sigma: ArrayLike | None = None,
-    var: ArrayLike | None = None,
-    log_sigma: ArrayLike | None = None,
-    log_var: ArrayLike | None = None,
-    reduction: Literal["none"],
-    sample_weight: ArrayLike | None = None,
-) -> _Array: ...
-@overload
-def gaussian_nll_and_grad(
-    mean: ArrayLike,
-    target: ArrayLike,
-    *,
-    sigma: ArrayLike | None = None,
-    var: ArrayLike | None = None,
-    log_sigma: ArrayLike | None = None,
-    log_var: ArrayLike | None = None,
-    reduction: _Reduced = "mean",
-    sample_weight: ArrayLike | None = None,
-    out: _OutPair | None = None,
-) -> tuple[float, _Array, _Array]: ...
-@overload
-def gaussian_nll_and_grad(
-    mean: ArrayLike,
-    target: ArrayLike,
-    *,
-    sigma: ArrayLike | None = None,
-    var: ArrayLike | None = None,
-    log_sigma: ArrayLike | None = None,
-    log_var: ArrayLike | None = None,
-    reduction: Literal["none"],
-    sample_weight: ArrayLike | None = None,
-    out: _OutPair | None = None,
-) -> tuple[_Array, _Array, _Array]: ...
 def softmax(x: ArrayLike, axis: _Axes = -1, *, out: _Array | None = None) -> _Array: ...
 def log_softmax(x: ArrayLike, axis: _Axes = -1, *, out: _Array | None = None) -> _Array: ...
 def logsumexp(x: ArrayLike, axis: _Axes = None, *, keepdims: bool = False) -> Any: ...
+
+# likelihoods.pxi and functions.pxi
+class Description:
+    id: str
+    number: int
+    parameters: tuple[str, ...]
+    parameter_domains: tuple[Domain, ...]
+    target_domain: Domain
+    def __init__(self, id: str) -> None: ...
+
+def make_function(
+    name: str,
+    signature: Signature,
+    docstring: str,
+    forms: Sequence[Description],
+    with_gradient: bool,
+) -> Any: ...
 
 # results.pxi
 HUGE_RESULT_BYTES: int
@@ -260,16 +229,15 @@ def tensor_cross_entropy(
     gradient: Any,
     upstream: Any,
 ) -> bool: ...
-def tensor_gaussian_nll(
-    mean: Any,
-    var: Any,
+def tensor_elementwise(
+    likelihood: Description,
+    parameters: Sequence[Any],
     target: Any,
+    weight: Any,
     reduction: str,
-    full: bool,
-    eps: float,
+    options: Sequence[float] | None,
     loss: Any,
-    d_mean: Any,
-    d_var: Any,
+    gradients: Sequence[Any],
     upstream: Any,
 ) -> bool: ...
 def tensor_linear_cross_entropy(
@@ -319,18 +287,22 @@ def boost_cross_entropy(
     hessian_factor: float,
 ) -> float: ...
 @overload
-def boost_gaussian_nll(
+def boost_elementwise(
     scores: ArrayLike,
     y: ArrayLike,
     sample_weight: ArrayLike | None,
     differentiates: Literal[True],
-    start: tuple[float, float],
+    likelihood: Description,
+    options: tuple[float, ...],
+    start: tuple[float, ...],
 ) -> tuple[_Array, _Array]: ...
 @overload
-def boost_gaussian_nll(
+def boost_elementwise(
     scores: ArrayLike,
     y: ArrayLike,
     sample_weight: ArrayLike | None,
     differentiates: Literal[False],
-    start: tuple[float, float],
+    likelihood: Description,
+    options: tuple[float, ...],
+    start: tuple[float, ...],
 ) -> float: ...

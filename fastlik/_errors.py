@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fastlik._domains import Domain
 from fastlik._inputs import describe_non_numeric_column
 
 Array = NDArray[Any]
@@ -92,17 +93,20 @@ def bad_target_row(
     )
 
 
-def bad_scale(
+def outside_domain(
     name: str,
-    scale: Array,
+    values: Array,
+    domain: Domain,
     shape: tuple[int, ...],
     sample_weight: Array | None,
     computing_type: np.dtype[Any],
 ) -> ValueError:
     with np.errstate(all="ignore"):
-        not_positive = scale.astype(computing_type) <= 0
-    found = _first(name, scale, not_positive & _counted(sample_weight, shape))
-    return ValueError(
-        f"{found}, but it must be positive in {computing_type}: "
+        bad = domain.excludes(values.astype(computing_type))
+    found = _first(name, values, bad & _counted(sample_weight, shape))
+    mend = (
         f"for an unconstrained network output, pass log_{name} instead"
+        if domain is Domain.ABOVE_ZERO
+        else "mend it, or weigh it 0 to skip it"
     )
+    return ValueError(f"{found}, but it must be {domain.words} in {computing_type}: {mend}")

@@ -29,7 +29,7 @@ OPTIONS = (1, 1, VALUE, 1, VALUE, VALUE, VALUE)
 LAYOUTS: dict[str, tuple[Any, ...]] = {
     "cross_entropy": (VALUE, VALUE, 2, 1, 2, OPTIONS, 0),
     "soft_cross_entropy": (VALUE, VALUE, 2, 2, 2, OPTIONS, 0),
-    "gaussian_nll": (VALUE, VALUE, 1, 1, 1, 1, 1, OPTIONS, 0),
+    "nll": (VALUE, VALUE, 1, 1, 1, 1, 1, 1, 1, OPTIONS, 0),
     "softmax": (VALUE, VALUE, 2, 2),
     "log_softmax": (VALUE, VALUE, 2, 2),
     "logsumexp": (VALUE, VALUE, 2, 1),

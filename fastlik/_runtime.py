@@ -7,8 +7,9 @@ import operator
 import os
 from typing import Any
 
-import fastlik
 from fastlik import _core
+
+__version__ = "0.1.0"
 
 _FORKED_WITHOUT_EXEC = 0x40  # in the flags of /proc/self/stat
 MOST_KEPT_BYTES = 2**30
@@ -32,7 +33,7 @@ def get_num_threads() -> int:
 def info() -> dict[str, Any]:
     """The version, the instruction sets in use and available, the threads, and OpenMP support."""
     return {
-        "version": fastlik.__version__,
+        "version": __version__,
         "isa": _core.current_isa(),
         "available_isas": _core.available_isas(),
         "threads": get_num_threads(),

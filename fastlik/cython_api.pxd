@@ -84,7 +84,25 @@ cdef Status soft_cross_entropy(
     const Options *options, double *loss,
 ) noexcept nogil
 
-# `d_mean`, `d_scale` and `loss` may be NULL. A gradient with stride 0 is summed into one number.
+# The number of the likelihood whose Python function is NAME_nll, or -1. Do not store it: it may
+# change in another release.
+cdef int find_likelihood(const char *name) noexcept nogil
+
+# Any elementwise likelihood, with its parameters in the Python function's order, and NULL for those
+# that it lacks. The gradients and `loss` may be NULL. A gradient with stride 0 is summed into one
+# number.
+cdef Status nll(
+    Py_ssize_t size, int likelihood, const floating *target, Py_ssize_t target_stride,
+    const floating *first, Py_ssize_t first_stride,
+    const floating *second, Py_ssize_t second_stride,
+    const floating *third, Py_ssize_t third_stride,
+    floating *d_first, Py_ssize_t d_first_stride,
+    floating *d_second, Py_ssize_t d_second_stride,
+    floating *d_third, Py_ssize_t d_third_stride,
+    const Options *options, double *loss,
+) noexcept nogil
+
+# `nll` for the Gaussian, with any form of its scale.
 cdef Status gaussian_nll(
     Py_ssize_t size, ScaleForm form,
     const floating *mean, Py_ssize_t mean_stride,

@@ -27,3 +27,5 @@ class ScaleForm(IntEnum):
     LOG_VAR = 3
 
 def check(status: int) -> int: ...
+
+LIKELIHOODS: dict[str, int]

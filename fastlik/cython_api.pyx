@@ -13,14 +13,16 @@ from libc.string cimport memset
 from fastlik._core import entry_points
 
 include "_bindings/declarations.pxi"
+include "_bindings/strides.pxi"
+include "_bindings/views.pxi"
 include "_bindings/pointer_views.pxi"
 
 ctypedef fl_status (*cross_entropy_kernel)(
     const fl_cross_entropy_problem *, double *
 ) noexcept nogil
-ctypedef fl_status (*gaussian_kernel)(
-    const fl_elementwise_problem *, const fl_gaussian_options *, double *
-) noexcept nogil
+ctypedef fl_status (*elementwise_kernel)(const fl_elementwise_problem *, double *) noexcept nogil
+ctypedef const fl_likelihood *(*describer)(int) noexcept nogil
+ctypedef int (*finder)(const char *) noexcept nogil
 ctypedef fl_status (*normalize_kernel)(const fl_normalize_problem *) noexcept nogil
 
 
@@ -29,7 +31,9 @@ cdef void *entry_point(str name) except NULL:
 
 
 cdef cross_entropy_kernel core_cross_entropy = <cross_entropy_kernel>entry_point("fl_cross_entropy")
-cdef gaussian_kernel core_gaussian_nll = <gaussian_kernel>entry_point("fl_gaussian_nll")
+cdef elementwise_kernel core_elementwise = <elementwise_kernel>entry_point("fl_elementwise_nll")
+cdef describer core_describe = <describer>entry_point("fl_describe_likelihood")
+cdef finder core_find = <finder>entry_point("fl_find_likelihood")
 cdef normalize_kernel core_normalize = <normalize_kernel>entry_point("fl_normalize")
 cdef Options DEFAULTS = default_options()
 
@@ -38,13 +42,14 @@ MESSAGES = (
     "no error",
     "fastlik could not allocate its scratch memory",
     "a label is neither in 0..classes-1 nor ignore_index",
-    "a target row has a negative or infinite entry, or a lone row holds the labels of a binary loss",
+    "a target is outside its likelihood's domain, a target row has a negative or infinite entry, "
+    "or a lone row holds the labels of a binary loss",
     "a sample weight is not finite, or is negative under the mean",
     "a class weight is negative or not finite",
     "a sigma or var is at or below zero",
     "a size is negative or too large, shapes do not match, or a loss has no classes",
     "a required array is NULL, or an array is misaligned",
-    "the reduction or scale form is unknown, label_smoothing is outside [0, 1], "
+    "the likelihood, reduction or scale form is unknown, label_smoothing is outside [0, 1], "
     'or only one of losses and the reduction "none" is given',
     "an output shares memory with another array, or its rows or columns run into each other",
 )
@@ -206,10 +211,86 @@ cdef Status soft_cross_entropy(
     return report(status, &total, loss)
 
 
-# ---- Gaussian ----
+# ---- Elementwise likelihoods ----
 
-cdef enum:
-    D_MEAN, D_SCALE, LOSSES, MEANS, SCALES, TARGET, WEIGHT, GAUSSIAN_VIEWS
+cdef enum:  # the outputs first
+    GRADIENTS = 0, LOSSES = 3, PARAMETERS = 4, TARGET = 7, WEIGHT = 8, ELEMENTWISE_VIEWS = 9
+
+# In the order of ScaleForm.
+cdef int[4] GAUSSIANS = [
+    core_find("gaussian_sigma"), core_find("gaussian_var"),
+    core_find("gaussian"), core_find("gaussian_log_var"),
+]
+cdef uint64_t USABLE = 0  # a bit for the number of each likelihood that has a kernel
+LIKELIHOODS = {}  # each id's number, or -1
+
+cdef const fl_likelihood *described = core_describe(0)
+while described:
+    LIKELIHOODS[described.id.decode()] = core_find(described.id)
+    if core_find(described.id) >= 0:
+        USABLE |= <uint64_t>1 << core_find(described.id)
+    described = core_describe(len(LIKELIHOODS))
+
+
+cdef int find_likelihood(const char *name) noexcept nogil:
+    return core_find(name)
+
+
+cdef Status nll(
+    Py_ssize_t size, int likelihood, const floating *target, Py_ssize_t target_stride,
+    const floating *first, Py_ssize_t first_stride,
+    const floating *second, Py_ssize_t second_stride,
+    const floating *third, Py_ssize_t third_stride,
+    floating *d_first, Py_ssize_t d_first_stride,
+    floating *d_second, Py_ssize_t d_second_stride,
+    floating *d_third, Py_ssize_t d_third_stride,
+    const Options *options, double *loss,
+) noexcept nogil:
+    cdef View views[ELEMENTWISE_VIEWS]
+    cdef fl_elementwise_problem problem
+    cdef fl_dtype dtype = dtype_of(target)
+    cdef double total
+    if not (0 <= likelihood < 64 and USABLE >> likelihood & 1):
+        return report(BAD_OPTION, &total, loss)
+    cdef int p, count = core_describe(likelihood).parameter_count
+    cdef (const void *)[3] parameters = [first, second, third]
+    cdef (void *)[3] gradients = [d_first, d_second, d_third]
+    cdef Py_ssize_t[3] strides = [first_stride, second_stride, third_stride]
+    cdef Py_ssize_t[3] gradient_strides = [d_first_stride, d_second_stride, d_third_stride]
+    cdef Status status = describe(&views[TARGET], target, dtype, True, size, target_stride)
+    for p in range(FL_MAX_PARAMETERS):
+        if p >= count:
+            describe(&views[PARAMETERS + p], NULL, dtype, False, 0, 0)
+            describe(&views[GRADIENTS + p], NULL, dtype, False, 0, 0)
+            if parameters[p] or gradients[p]:
+                status = status or BAD_OPTION
+            continue
+        status = (
+            status
+            or describe(&views[PARAMETERS + p], parameters[p], dtype, True, size, strides[p])
+            or describe(
+                &views[GRADIENTS + p], gradients[p], dtype, False,
+                size if gradient_strides[p] else 1, gradient_strides[p],
+            )
+        )
+    status = (
+        status
+        or start_batch(
+            &problem.batch, &views[TARGET], options if options else &DEFAULTS,
+            &views[WEIGHT], &views[LOSSES],
+        )
+        or check_outputs(views, PARAMETERS, ELEMENTWISE_VIEWS, False)
+    )
+    if status == OK:
+        problem.likelihood, problem.target = likelihood, views[TARGET].array
+        memset(problem.option, 0, sizeof(problem.option))
+        for p in range(count):
+            problem.parameter[p] = views[PARAMETERS + p].array
+            problem.gradient[p] = views[GRADIENTS + p].array
+            if size == 0 and has_elements(&views[GRADIENTS + p]):  # a sum of nothing
+                (<floating *>problem.gradient[p].data)[0] = 0
+        status = <Status>core_elementwise(&problem, &total)
+    return report(status, &total, loss)
 
 
 cdef Status gaussian_nll(
@@ -221,40 +302,13 @@ cdef Status gaussian_nll(
     floating *d_scale, Py_ssize_t d_scale_stride,
     const Options *options, double *loss,
 ) noexcept nogil:
-    cdef View views[GAUSSIAN_VIEWS]
-    cdef fl_elementwise_problem problem
-    cdef fl_gaussian_options gaussian
-    cdef fl_dtype dtype = dtype_of(mean)
-    cdef double total
-    cdef int p
-    cdef Status status = (
-        (OK if SIGMA <= form <= LOG_VAR else BAD_OPTION)
-        or describe(&views[TARGET], target, dtype, True, size, target_stride)
-        or describe(&views[MEANS], mean, dtype, True, size, mean_stride)
-        or describe(&views[SCALES], scale, dtype, True, size, scale_stride)
-        or describe(
-            &views[D_MEAN], d_mean, dtype, False, size if d_mean_stride else 1, d_mean_stride
-        )
-        or describe(
-            &views[D_SCALE], d_scale, dtype, False, size if d_scale_stride else 1, d_scale_stride
-        )
-        or start_batch(
-            &problem.batch, &views[TARGET], options if options else &DEFAULTS,
-            &views[WEIGHT], &views[LOSSES],
-        )
-        or check_outputs(views, MEANS, GAUSSIAN_VIEWS, False)
+    cdef floating *absent = NULL
+    cdef Py_ssize_t unused = 0
+    return nll(
+        size, GAUSSIANS[<int>form] if SIGMA <= form <= LOG_VAR else <int>-1, target, target_stride,
+        mean, mean_stride, scale, scale_stride, absent, unused,
+        d_mean, d_mean_stride, d_scale, d_scale_stride, absent, unused, options, loss,
     )
-    if status == OK:
-        problem.target = views[TARGET].array
-        for p in range(2):
-            problem.parameter[p] = views[MEANS + p].array
-            problem.gradient[p] = views[D_MEAN + p].array
-            if size == 0 and has_elements(&views[D_MEAN + p]):  # a sum of nothing
-                (<floating *>problem.gradient[p].data)[0] = 0
-        memset(&gaussian, 0, sizeof(gaussian))
-        gaussian.form = <fl_scale_form>form
-        status = <Status>core_gaussian_nll(&problem, &gaussian, &total)
-    return report(status, &total, loss)
 
 
 # ---- softmax, log_softmax and logsumexp ----

@@ -12,7 +12,8 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from fastlik._numba_calls import REALS, caller, extending, numba, types
-from fastlik.cython_api import MESSAGES, Reduction, ScaleForm, Status
+from fastlik.cython_api import LIKELIHOODS, MESSAGES, Reduction, Status
+from fastlik.likelihoods import Gaussian
 
 __all__ = [
     "Status",
@@ -22,6 +23,7 @@ __all__ = [
     "log_softmax",
     "logsumexp",
     "logsumexp_rows",
+    "nll",
     "softmax",
 ]
 
@@ -29,9 +31,10 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OK, _NO_MEMORY = int(Status.OK), int(Status.NO_MEMORY)
 _BAD_SIZE, _BAD_TARGET, _OVERLAP = map(int, (Status.BAD_SIZE, Status.BAD_TARGET, Status.OVERLAP))
+_NAMES, _NUMBERS = tuple(LIKELIHOODS), tuple(LIKELIHOODS.values())
 _MEAN, _SUM, _NONE = map(int, Reduction)
 _label_loss, _soft_loss = caller("cross_entropy"), caller("soft_cross_entropy")
-_gaussian_nll, _logsumexp = caller("gaussian_nll"), caller("logsumexp")
+_nll, _logsumexp = caller("nll"), caller("logsumexp")
 _softmax, _log_softmax = caller("softmax"), caller("log_softmax")
 
 
@@ -115,7 +118,8 @@ def _number(value: Any, like: Any) -> Any:
 
 
 @_by_type
-def _repeats_an_element(out: Any) -> Any:
+def _repeats(out: Any) -> Any:
+    """Whether an output has one element several times."""
     if out == types.none:
         return lambda out: False
     return lambda out: len(out) > 1 and out.strides[0] == 0
@@ -230,10 +234,26 @@ def cross_entropy(
 
 @_by_type
 def _one_scale(sigma: Any, var: Any, log_sigma: Any, log_var: Any) -> Any:
+    """The number of the Gaussian's form, and its scale."""
     given = [kind != types.none for kind in (sigma, var, log_sigma, log_var)]
     _require(sum(given) == 1, "pass exactly one of sigma, var, log_sigma and log_var")
-    form = int(ScaleForm(given.index(True)))
-    return lambda sigma, var, log_sigma, log_var: (form, (sigma, var, log_sigma, log_var)[form])
+    at = given.index(True)
+    number = LIKELIHOODS[Gaussian.form_ids[at]]
+    return lambda sigma, var, log_sigma, log_var: (number, (sigma, var, log_sigma, log_var)[at])
+
+
+@_by_type
+def _three(values: Any) -> Any:
+    """A tuple, filled up with None."""
+    if values == types.none:
+        return lambda values: (None, None, None)
+    is_tuple = isinstance(values, types.BaseTuple) and 1 <= len(values) <= 3
+    _require(is_tuple, f"{values} must be a tuple, with an entry for each parameter")
+    return [
+        lambda values: (values[0], None, None),
+        lambda values: (values[0], values[1], None),
+        lambda values: values,
+    ][len(values) - 1]
 
 
 @_by_type
@@ -242,6 +262,59 @@ def _computing_type(operands: Any) -> Any:
     arrays = [kind for kind in operands if _rank(kind)] or operands
     real = max((_element(kind) for kind in arrays if _element(kind) in REALS), default=REALS[1])
     return lambda operands: real(0)
+
+
+@_compiled
+def _fits(parameter: Any, gradient: Any, size: int) -> bool:
+    length = _length(parameter, 1)
+    return bool(length in (1, size) and _length(gradient, length) == length)
+
+
+@_compiled
+def _elementwise(
+    number: int,
+    parameters: Any,
+    target: Any,
+    gradients: Any,
+    reduction: str,
+    losses: Any,
+    sample_weight: Any,
+) -> tuple[int, float]:
+    first, second, third = _three(parameters)
+    d_first, d_second, d_third = _three(gradients)
+    size = _length(target, 1)
+    fits, options = _options(size, 0, reduction, losses, sample_weight, None, 0.0, None)
+    fits &= _fits(first, d_first, size) & _fits(second, d_second, size)
+    if not (fits and _fits(third, d_third, size)):
+        return _BAD_SIZE, np.nan
+    real = _computing_type((first, second, third, target))
+    inputs = (_input(target, real), _input(first, real), _input(second, real), _input(third, real))
+    outputs = (_output(d_first, real), _output(d_second, real), _output(d_third, real))
+    if _repeats(d_first) or _repeats(d_second) or _repeats(d_third):  # C would sum into it
+        return _OVERLAP, np.nan
+    return _nll((size, np.int32(number), *inputs, *outputs, options, 0.0))
+
+
+@_compiled
+def nll(
+    likelihood: str,
+    parameters: tuple[Any, ...],
+    target: Any,
+    gradients: tuple[np.ndarray | None, ...] | None = None,
+    reduction: str = "mean",
+    losses: np.ndarray | None = None,
+    sample_weight: Any = None,
+) -> tuple[int, float]:
+    """`(status, loss)` of `fastlik.{likelihood}_nll`, for numbers and 1-D arrays.
+
+    `parameters` are in that function's order. Each of `gradients` is None, or an array of its
+    parameter's length, which is 1 for a number. `losses` is as in `cross_entropy`.
+    """
+    number = -1
+    for at in range(len(_NAMES)):
+        if _NAMES[at] == likelihood:
+            number = _NUMBERS[at]
+    return _elementwise(number, parameters, target, gradients, reduction, losses, sample_weight)
 
 
 @_compiled
@@ -263,19 +336,9 @@ def gaussian_nll(
     `d_mean` and `d_scale` receive the gradients. Each has its argument's length, and 1 for a
     number. `losses` is as in `cross_entropy`.
     """
-    form, scale = _one_scale(sigma, var, log_sigma, log_var)
-    size, means, scales = _length(target, 1), _length(mean, 1), _length(scale, 1)
-    fits, options = _options(size, 0, reduction, losses, sample_weight, None, 0.0, None)
-    fits &= means in (1, size) and _length(d_mean, means) == means
-    fits &= scales in (1, size) and _length(d_scale, scales) == scales
-    if not fits:
-        return _BAD_SIZE, np.nan
-    real = _computing_type((mean, target, scale))
-    inputs = (_input(mean, real), _input(target, real), _input(scale, real))
-    outputs = (_output(d_mean, real), _output(d_scale, real))
-    if _repeats_an_element(d_mean) or _repeats_an_element(d_scale):  # C would sum into it
-        return _OVERLAP, np.nan
-    return _gaussian_nll((size, np.int32(form), *inputs, *outputs, options, 0.0))
+    number, scale = _one_scale(sigma, var, log_sigma, log_var)
+    gradients = d_mean, d_scale
+    return _elementwise(number, (mean, scale), target, gradients, reduction, losses, sample_weight)
 
 
 @_compiled

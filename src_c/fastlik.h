@@ -36,10 +36,10 @@ typedef enum {
     FL_OK,
     FL_NO_MEMORY,
     FL_BAD_LABEL,         /* not a whole number in 0..K-1, and not ignored */
-    FL_BAD_TARGET,        /* a negative or infinite entry in a target row */
+    FL_BAD_TARGET,        /* outside its domain; in a target row, negative or infinite */
     FL_BAD_SAMPLE_WEIGHT, /* not finite, or negative under the mean */
     FL_BAD_CLASS_WEIGHT,  /* not finite, or negative */
-    FL_BAD_SCALE,         /* sigma or var at or below zero */
+    FL_BAD_PARAMETER,     /* outside its domain */
 } fl_status;
 
 /* Aligned, native-endian data. `strides` has one entry, in bytes, per axis of the problem's shape,
@@ -103,38 +103,82 @@ typedef struct {
 fl_status fl_normalize(const fl_normalize_problem *problem);
 
 /* ---- Elementwise likelihoods ----
- * The batch has the target's shape, and each element is a record. */
+ * These have one loss for each element of the target. A file in likelihoods/ defines each. */
 
-#define FL_MAX_PARAMETERS 2
+#define FL_MAX_PARAMETERS 3
+#define FL_MAX_OPTIONS 6
+
+typedef enum {
+    FL_ANY_NUMBER,
+    FL_ABOVE_ZERO,
+    FL_FINITE_ABOVE_ZERO,
+    FL_COUNT, /* finite and at least 0, whole or not */
+    FL_PROBABILITY,
+    FL_ZERO_OR_ONE,
+} fl_domain;
 
 typedef struct {
-    fl_batch batch;
+    const char *name;
+    fl_domain domain;
+} fl_parameter;
+
+typedef struct {
+    const char *id;
+    fl_domain target;
+    int parameter_count;
+    fl_parameter parameter[FL_MAX_PARAMETERS];
+} fl_likelihood;
+
+/* Likelihoods are numbered from 0. NULL for a number that none has. */
+const fl_likelihood *fl_describe_likelihood(int number);
+/* -1 if none with this id has a kernel for `fl_elementwise_nll`. */
+int fl_find_likelihood(const char *id);
+
+typedef struct {
+    int likelihood;
+    double option[FL_MAX_OPTIONS]; /* the likelihood's own; all 0 gives its plain form */
+    fl_batch batch;                /* has the target's shape, and each element is a record */
     fl_array target;
-    fl_array parameter[FL_MAX_PARAMETERS]; /* a likelihood with one ignores the first */
+    fl_array parameter[FL_MAX_PARAMETERS]; /* as many as the likelihood has */
     /* Outputs, each optional, overlapping nothing. A gradient is summed over the axes where its own
      * stride is 0. An empty batch writes nothing. */
     fl_array gradient[FL_MAX_PARAMETERS];
 } fl_elementwise_problem;
 
-typedef enum { FL_SIGMA, FL_VAR, FL_LOG_SIGMA, FL_LOG_VAR } fl_scale_form;
+/* A NULL `loss` saves summing it. */
+fl_status fl_elementwise_nll(const fl_elementwise_problem *problem, double *loss);
+
+/* ---- Boosting ----
+ * What a booster asks in each round: the gradient and the diagonal curvature of its summed loss, or
+ * else its mean loss. All arrays are dense. */
 
 typedef struct {
-    fl_scale_form form;
-    bool omits_constant; /* leave out log(2 pi) / 2 */
-    /* If set, a sigma or var of 0 is allowed, and one below `floor` is evaluated, gradient
-     * included, at `floor`. */
-    bool has_floor;
-    double floor;
-} fl_gaussian_options;
+    int64_t records, outputs;
+    fl_dtype computing_type;
+    fl_dtype scores_type; /* float32 or float64, and no narrower than the computing type */
+    bool by_record;       /* the scores are in C order, and otherwise in Fortran order */
+    const void *scores;
+    const float *target;        /* float32, as both boosters keep them */
+    const float *sample_weight; /* optional */
+    /* In the computing type. If these are NULL, `loss` receives the mean loss. If not, it receives
+     * only some number that is finite when the loss is. */
+    void *gradient, *hessian;
 
-/* Parameter 0 is the mean, and parameter 1 the scale. A NULL `loss` saves summing it. */
-fl_status fl_gaussian_nll(const fl_elementwise_problem *problem, const fl_gaussian_options *options,
-                          double *loss);
+    /* For an elementwise likelihood, each parameter is its score plus its `start`. A continuous
+     * target is taken as (target - offset) / unit, and the loss is in those units. */
+    int likelihood;
+    double option[FL_MAX_OPTIONS], start[FL_MAX_PARAMETERS], offset, unit;
 
-/* gradient = target x parameter, and 0 where the target is: this takes each element's own gradients
- * through an upstream gradient. A gradient may be the same view as its parameter. `total` is 0 if
- * every target is finite. */
-fl_status fl_apply_chain_rule(const fl_elementwise_problem *problem, double *total);
+    /* For the Categorical. */
+    const void *class_weight; /* optional; valid, and in the computing type */
+    double label_smoothing;
+    double hessian_factor; /* on p (1 - p) */
+} fl_boosting_round;
+
+/* The derivatives are in Fortran order. */
+fl_status fl_boost_elementwise(const fl_boosting_round *round, double *loss);
+/* The derivatives are laid out as the scores are. */
+fl_status fl_boost_cross_entropy(const fl_boosting_round *round, double *loss);
 
 /* ---- Runtime ---- */
 

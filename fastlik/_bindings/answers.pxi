@@ -1,4 +1,5 @@
 # What a stack's outputs say about each record. All arrays are dense, and float32 or float64.
+# Uses: declarations, arrays, results, records
 
 cdef extern from "train/answers.h" nogil:
     ctypedef enum fl_moment:

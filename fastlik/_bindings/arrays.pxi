@@ -1,4 +1,5 @@
 # NumPy arrays on their way to and from C: types and layout.
+# Uses: declarations
 
 cimport numpy as cnp
 from cpython.ref cimport Py_INCREF
@@ -163,25 +164,3 @@ cdef inline PyThreadState *release_gil_unless_tiny(int64_t elements) noexcept:
 cdef inline void retake_gil(PyThreadState *state) noexcept:
     if state:
         PyEval_RestoreThread(state)
-
-
-cdef inline double float_at(ndarray packed, Py_ssize_t index) noexcept:
-    if dtype_of(packed) == FL_FLOAT32:
-        return (<float *>packed.data)[index]
-    return (<double *>packed.data)[index]
-
-
-cdef ndarray packed_floats(ndarray vector, fl_dtype dtype):
-    """A 1-D array as contiguous float32 or float64. Overflow gives infinity, with no warning."""
-    cdef fl_dtype exact = dtype if dtype_of(vector) == <int>dtype else FL_FLOAT64
-    if dtype_of(vector) != <int>exact or not cnp.PyArray_ISCARRAY_RO(vector):
-        vector = vector.astype(numpy_dtype(exact))
-    if exact == dtype:
-        return vector
-    cdef ndarray narrowed = empty(1, vector.shape, dtype)
-    cdef const double *source = <const double *>vector.data
-    cdef float *destination = <float *>narrowed.data
-    cdef Py_ssize_t i
-    for i in range(vector.shape[0]):
-        destination[i] = <float>source[i]
-    return narrowed

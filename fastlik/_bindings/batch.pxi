@@ -1,4 +1,5 @@
 # The arguments that every loss has: `reduction` and `sample_weight`.
+# Uses: declarations, views, arrays
 
 cdef enum reduction_kind:
     MEAN
@@ -6,9 +7,8 @@ cdef enum reduction_kind:
     NONE
 
 
-cdef struct batch_strides:
-    int64_t sample_weight[FL_MAX_RANK]
-    int64_t losses[FL_MAX_RANK]
+cdef struct batch_views:
+    View sample_weight, losses
 
 
 cdef inline int reduction_kind_of(reduction) except -1:
@@ -47,26 +47,27 @@ cdef inline int loss_shape(
 
 
 cdef int set_sample_weight(
-    fl_batch *batch, ndarray weight, uint64_t class_axes, batch_strides *strides
+    fl_batch *batch, ndarray weight, uint64_t class_axes, batch_views *views
 ) except -1:
-    """`weight` is native, and it and `strides` outlive the batch."""
+    """`weight` is native, and it and `views` outlive the batch."""
     cdef cnp.npy_intp shape[FL_MAX_RANK]
+    cdef int64_t *strides = views.sample_weight.strides
     cdef int rank = loss_shape(batch, class_axes, shape)
-    if not broadcast(weight, 0, rank, shape, strides.sample_weight):
+    if not broadcast(weight, 0, rank, shape, strides):
         raise ValueError(
             f"sample_weight has shape {shape_of(weight)}: it must line up with the leading axes "
             f"of the loss, whose shape is {tuple([shape[i] for i in range(rank)])}"
         )
-    insert_axes(strides.sample_weight, class_axes, batch.rank, strides.sample_weight)
-    batch.sample_weight = c_array(weight, strides.sample_weight)
+    insert_axes(strides, class_axes, batch.rank, strides)
+    batch.sample_weight = c_array(weight, strides)
     return 0
 
 
 cdef inline void set_losses(
-    fl_batch *batch, ndarray losses, uint64_t class_axes, batch_strides *strides
+    fl_batch *batch, ndarray losses, uint64_t class_axes, batch_views *views
 ) noexcept:
-    insert_axes(<const int64_t *>losses.strides, class_axes, batch.rank, strides.losses)
-    batch.losses = c_array(losses, strides.losses)
+    insert_axes(<const int64_t *>losses.strides, class_axes, batch.rank, views.losses.strides)
+    batch.losses = c_array(losses, views.losses.strides)
 
 
 cdef inline int check_batch_status(

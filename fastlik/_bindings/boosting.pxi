@@ -1,31 +1,9 @@
-# src_c/boosting/boosting.h, for fastlik.boosting, which has checked the likelihoods' options.
+# A booster's rounds, for fastlik.boosting, which has checked the likelihoods' options.
 #
 # Each function returns the gradient and the Hessian if it `differentiates`, or else the mean loss.
+# Uses: declarations, arrays, results, operands, batch, likelihoods
 
 from libc.math cimport isfinite
-
-
-cdef extern from "boosting/boosting.h" nogil:
-    ctypedef struct fl_boosting_round:
-        int64_t records, outputs
-        fl_dtype computing_type, scores_type
-        bint by_record
-        const void *scores
-        const float *target
-        const float *sample_weight
-        void *gradient
-        void *hessian
-
-    ctypedef struct fl_boosting_classes:
-        const void *class_weight
-        double label_smoothing, hessian_factor
-
-    fl_status fl_boost_cross_entropy(
-        const fl_boosting_round *round, const fl_boosting_classes *classes, double *loss
-    )
-    fl_status fl_boost_gaussian_nll(
-        const fl_boosting_round *round, double offset, double unit, double *loss
-    )
 
 
 def as_numeric(value, str name):
@@ -103,18 +81,17 @@ def boost_cross_entropy(
     double label_smoothing, double hessian_factor,
 ):
     cdef fl_boosting_round problem
-    cdef fl_boosting_classes options = fl_boosting_classes(NULL, label_smoothing, hessian_factor)
-    scores, y, weight = start_round(
-        &problem, scores, y, sample_weight, 1 if classes == 2 else classes
-    )
+    scores, y, weight = start_round(&problem, scores, y, sample_weight, classes)
     derivatives = add_derivatives(&problem, scores, problem.by_record) if differentiates else None
+    problem.label_smoothing, problem.hessian_factor = label_smoothing, hessian_factor
+    problem.class_weight = NULL
     if class_weight is not None:
         class_weight = packed_floats(native(class_weight), problem.computing_type)
-        options.class_weight = class_weight.data
+        problem.class_weight = class_weight.data
 
     cdef double loss = 0
     cdef PyThreadState *state = release_gil_unless_tiny(problem.records * problem.outputs)
-    cdef fl_status status = fl_boost_cross_entropy(&problem, &options, &loss)
+    cdef fl_status status = fl_boost_cross_entropy(&problem, &loss)
     retake_gil(state)
     if status == FL_BAD_LABEL:
         raise _errors.bad_label(y, classes, None, weight)
@@ -123,13 +100,26 @@ def boost_cross_entropy(
     return finish_round(status, loss, derivatives, weight)
 
 
-def boost_gaussian_nll(scores, y, sample_weight, bint differentiates, start):
+def boost_elementwise(
+    scores, y, sample_weight, bint differentiates, Description likelihood, tuple options,
+    tuple start,
+):
+    """`start` is the target's offset and unit, and then any numbers to add to the scores."""
     cdef fl_boosting_round problem
-    cdef double offset, unit, loss = 0
-    offset, unit = start
-    scores, y, weight = start_round(&problem, scores, y, sample_weight, 2)
-    derivatives = add_derivatives(&problem, scores, False) if differentiates else None
+    cdef Py_ssize_t p, outputs = len(likelihood.parameters)
+    scores, y, weight = start_round(&problem, scores, y, sample_weight, outputs)
+    derivatives = add_derivatives(&problem, scores, outputs == 1) if differentiates else None
+    problem.likelihood, problem.offset, problem.unit = likelihood.number, start[0], start[1]
+    set_options(problem.option, options)
+    for p in range(FL_MAX_PARAMETERS):
+        problem.start[p] = start[2 + p] if 2 + p < len(start) else 0
+
+    cdef double loss = 0
     cdef PyThreadState *state = release_gil_unless_tiny(problem.records)
-    cdef fl_status status = fl_boost_gaussian_nll(&problem, offset, unit, &loss)
+    cdef fl_status status = fl_boost_elementwise(&problem, &loss)
     retake_gil(state)
+    if status == FL_BAD_TARGET and likelihood.target_domain is Domain.ZERO_OR_ONE:
+        raise _errors.bad_label(y, 2, None, weight)
+    if status == FL_BAD_TARGET:
+        raise _errors.outside_domain("y", y, likelihood.target_domain, y.shape, weight, FLOAT32)
     return finish_round(status, loss, derivatives, weight)

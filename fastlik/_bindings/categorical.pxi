@@ -1,4 +1,5 @@
 # Cross-entropy.
+# Uses: declarations, arrays, results, operands, out, batch
 
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.number cimport PyNumber_Index
@@ -132,7 +133,7 @@ cdef object run_cross_entropy(
     logits, target, sample_weight = native(logits), native(target), native(sample_weight)
 
     cdef fl_cross_entropy_problem problem
-    cdef batch_strides strides
+    cdef batch_views views
     cdef int64_t label_strides[FL_MAX_RANK]
     cdef cnp.npy_intp shape[FL_MAX_RANK]
     cdef int kind = reduction_kind_of(reduction)
@@ -149,10 +150,10 @@ cdef object run_cross_entropy(
     problem.class_weight = NULL
     _packed = None if class_weight is None else set_class_weight(&problem, class_weight)
     if sample_weight is not None:
-        set_sample_weight(&problem.batch, sample_weight, class_axes, &strides)
+        set_sample_weight(&problem.batch, sample_weight, class_axes, &views)
     if kind == NONE:
         losses = empty(loss_shape(&problem.batch, class_axes, shape), shape, computing_type)
-        set_losses(&problem.batch, losses, class_axes, &strides)
+        set_losses(&problem.batch, losses, class_axes, &views)
     problem.gradient.data = NULL
     if with_gradient:
         gradient = result_for(logits, computing_type, out)

@@ -7,6 +7,7 @@ cdef extern from "fastlik.h" nogil:
     enum:
         FL_MAX_RANK
         FL_MAX_PARAMETERS
+        FL_MAX_OPTIONS
 
     ctypedef enum fl_dtype:
         FL_FLOAT16, FL_BFLOAT16, FL_FLOAT32, FL_FLOAT64
@@ -17,7 +18,7 @@ cdef extern from "fastlik.h" nogil:
 
     ctypedef enum fl_status:
         FL_OK, FL_NO_MEMORY, FL_BAD_LABEL, FL_BAD_TARGET
-        FL_BAD_SAMPLE_WEIGHT, FL_BAD_CLASS_WEIGHT, FL_BAD_SCALE
+        FL_BAD_SAMPLE_WEIGHT, FL_BAD_CLASS_WEIGHT, FL_BAD_PARAMETER
 
     ctypedef struct fl_array:
         void *data
@@ -63,26 +64,50 @@ cdef extern from "fastlik.h" nogil:
 
     fl_status fl_normalize(const fl_normalize_problem *problem)
 
+    ctypedef enum fl_domain:
+        FL_ZERO_OR_ONE
+
+    ctypedef struct fl_parameter:
+        const char *name
+        fl_domain domain
+
+    ctypedef struct fl_likelihood:
+        const char *id
+        fl_domain target
+        int parameter_count
+        fl_parameter parameter[FL_MAX_PARAMETERS]
+
+    const fl_likelihood *fl_describe_likelihood(int number)
+    int fl_find_likelihood(const char *id)
+
     ctypedef struct fl_elementwise_problem:
+        int likelihood
+        double option[FL_MAX_OPTIONS]
         fl_batch batch
         fl_array target
         fl_array parameter[FL_MAX_PARAMETERS]
         fl_array gradient[FL_MAX_PARAMETERS]
 
-    ctypedef enum fl_scale_form:
-        FL_SIGMA, FL_VAR, FL_LOG_SIGMA, FL_LOG_VAR
+    fl_status fl_elementwise_nll(const fl_elementwise_problem *problem, double *loss)
 
-    ctypedef struct fl_gaussian_options:
-        fl_scale_form form
-        bint omits_constant
-        bint has_floor
-        double floor
+    ctypedef struct fl_boosting_round:
+        int64_t records, outputs
+        fl_dtype computing_type, scores_type
+        bint by_record
+        const void *scores
+        const float *target
+        const float *sample_weight
+        void *gradient
+        void *hessian
+        int likelihood
+        double option[FL_MAX_OPTIONS]
+        double start[FL_MAX_PARAMETERS]
+        double offset, unit
+        const void *class_weight
+        double label_smoothing, hessian_factor
 
-    fl_status fl_gaussian_nll(
-        const fl_elementwise_problem *problem, const fl_gaussian_options *options, double *loss
-    )
-
-    fl_status fl_apply_chain_rule(const fl_elementwise_problem *problem, double *total)
+    fl_status fl_boost_elementwise(const fl_boosting_round *round, double *loss)
+    fl_status fl_boost_cross_entropy(const fl_boosting_round *round, double *loss)
 
     void fl_initialize(int cpu_limit)
     const char *fl_available_isa(int index)
@@ -100,3 +125,10 @@ cdef extern from "fastlik.h" nogil:
     void fl_vector_math(
         fl_math_function function, fl_dtype dtype, const void *x, void *out, int64_t count
     )
+
+
+cdef extern from "runtime/system.h" nogil:
+    void fl_prefer_huge_pages(void *data, int64_t bytes)
+    bint fl_offer_pages(void *data, int64_t bytes)
+    bint fl_memory_is_limited()
+    void fl_trim_heap()

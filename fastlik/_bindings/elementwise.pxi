@@ -1,50 +1,28 @@
 # The arguments of a likelihood with one loss per element: a target, and parameters that broadcast
 # to it.
+# Uses: declarations, views, arrays, results, operands, out, batch, likelihoods
 
-from cpython.float cimport PyFloat_CheckExact
-from cpython.long cimport PyLong_CheckExact
-
-ctypedef fl_status (*elementwise_kernel)(
-    const fl_elementwise_problem *problem, const void *options, double *loss
-) noexcept nogil
-
-
-cdef inline bint is_python_number(value) noexcept:
-    return PyFloat_CheckExact(value) or PyLong_CheckExact(value)
-
-
-cdef inline ndarray operand(value, str name, int *widest):
-    """As `numeric`. `widest` follows the widest float type; Python numbers do not count."""
-    cdef ndarray array
-    if is_python_number(value):
-        array = empty(0, NULL, FL_FLOAT64)
-        try:
-            (<double *>array.data)[0] = value
-        except OverflowError:
-            raise ValueError(f"{name} is an integer too large for float64: rescale it") from None
-        return array
-    array = numeric(value, name)
-    if is_float(array):
-        widest[0] = max(widest[0], dtype_of(array))
-    return array
+from cpython.object cimport PyObject
 
 
 cdef tuple checked_outs(
-    out, tuple names, tuple given, tuple parameters, fl_dtype computing_type,
+    out, tuple names, PyObject **given, list parameters, fl_dtype computing_type,
     ndarray target, ndarray sample_weight,
 ):
+    if len(names) == 1 and cnp.PyArray_Check(out):
+        out = (out,)
     if not isinstance(out, (tuple, list)):
         raise TypeError(f"out is a {type(out).__name__}: pass an array for each of {names}")
     if len(out) != len(names):
         raise ValueError(f"out has length {len(out)}: pass an array for each of {names}")
-    cdef tuple outs = tuple(out), out_names = ("out[0]", "out[1]")
+    cdef tuple outs = tuple(out), out_names = ("out[0]", "out[1]", "out[2]")
     cdef Py_ssize_t p, other
     for p in range(len(outs)):
         array, name = outs[p], out_names[p]
         if array is None:
             continue
         argument = parameters[p]
-        if is_python_number(given[p]) and not (
+        if is_python_number(<object>given[p]) and not (
             cnp.PyArray_Check(array) and dtype_of(array) == FL_FLOAT64
         ):
             argument = empty(0, NULL, computing_type)
@@ -58,99 +36,98 @@ cdef tuple checked_outs(
     return outs
 
 
-cdef struct parameter_strides:
-    int64_t values[FL_MAX_RANK]
-    int64_t gradient[FL_MAX_RANK]
+cdef inline bint view_broadcast(View *view, ndarray array, ndarray target) noexcept:
+    """Returns whether the native `array` broadcasts to `target`."""
+    start_view(view, array.data, <fl_dtype>dtype_of(array), target.ndim)
+    return broadcast(array, target.ndim - array.ndim, target.ndim, target.shape, view.strides)
 
 
-cdef inline ndarray set_parameter(
-    fl_elementwise_problem *problem, int p, parameter_strides *strides, ndarray parameter,
-    str name, ndarray target, bint is_number, bint with_gradient, out,
-):
-    """Returns the array for its gradient, if that is wanted. `parameter` is native."""
-    cdef int first_axis = target.ndim - parameter.ndim
-    if not broadcast(parameter, first_axis, target.ndim, target.shape, strides.values):
-        raise ValueError(
-            f"{name} has shape {shape_of(parameter)}, which does not broadcast to "
-            f"target's shape {shape_of(target)}: reshape one of them"
-        )
-    problem.parameter[p] = c_array(parameter, strides.values)
-    if not with_gradient:
-        return None
-    cdef ndarray gradient
+cdef inline ndarray new_gradient(ndarray parameter, bint is_number, fl_dtype computing_type, out):
     if is_number and out is None:
-        gradient = empty(0, NULL, problem.batch.computing_type)
-    else:
-        gradient = result_for(parameter, problem.batch.computing_type, out)
-    if cnp.PyArray_SIZE(target) == 0:
-        gradient.fill(0)
-    broadcast(gradient, first_axis, target.ndim, target.shape, strides.gradient)
-    problem.gradient[p] = c_array(gradient, strides.gradient)
-    return gradient
+        return empty(0, NULL, computing_type)
+    return result_for(parameter, computing_type, out)
+
+
+cdef int raise_elementwise_error(
+    fl_status status, const fl_batch *batch, Description likelihood, ndarray last_parameter,
+    ndarray target, ndarray sample_weight,
+) except -1:
+    check_batch_status(status, sample_weight, batch)
+    culprit = "target", target, likelihood.target_domain
+    if status == FL_BAD_PARAMETER:  # only the last can have a domain
+        last = len(likelihood.parameters) - 1
+        culprit = likelihood.parameters[last], last_parameter, likelihood.parameter_domains[last]
+    dtype = numpy_dtype(batch.computing_type)
+    raise _errors.outside_domain(*culprit, shape_of(target), sample_weight, dtype)
 
 
 cdef object run_elementwise(
-    elementwise_kernel kernel, const void *options, explain, tuple names, first_given, last_given,
-    target_given, reduction, sample_weight_given, bint with_gradient, out,
+    Description likelihood, PyObject **given, target_given, reduction, sample_weight_given,
+    bint with_gradient, out,
 ):
-    """The loss, or the loss and a gradient for each parameter.
-
-    With one name, the only parameter is `last_given`. `explain(last name, last parameter, shape,
-    sample weight, dtype)` makes the error for a value outside the likelihood's domain.
-    """
+    """The loss, or the loss and a gradient for each of the `given` parameters."""
+    cdef tuple names = likelihood.parameters, outs = None
     cdef int widest = NOT_NUMERIC
-    cdef Py_ssize_t count = len(names), skipped = FL_MAX_PARAMETERS - count
-    cdef str last_name = names[count - 1]
-    cdef ndarray first = None if skipped else operand(first_given, names[0], &widest)
-    cdef ndarray last = operand(last_given, last_name, &widest)
+    cdef Py_ssize_t p, count = len(names)
+    cdef list parameters = [None, None, None], results = None
+    for p in range(count):
+        parameters[p] = operand(<object>given[p], <str>names[p], &widest)
     cdef ndarray target = operand(target_given, "target", &widest)
-    cdef ndarray sample_weight = None, losses = None, d_first = None, d_last
+    cdef ndarray sample_weight = None, losses = None, parameter = None, gradient
     if sample_weight_given is not None:
         sample_weight = numeric(sample_weight_given, "sample_weight")
-    cdef fl_dtype computing_type = (
-        FL_FLOAT64 if widest == NOT_NUMERIC else computing_type_for(<fl_dtype>widest)
-    )
-    first_out = last_out = None
+    cdef fl_dtype computing_type = computing_type_of_widest(widest)
     if out is not None:
-        first_out, last_out = (None,) * skipped + checked_outs(
-            out, names, (first_given, last_given)[skipped:], (first, last)[skipped:],
-            computing_type, target, sample_weight,
-        )
-    first, last = native(first), native(last)
+        outs = checked_outs(out, names, given, parameters, computing_type, target, sample_weight)
     target, sample_weight = native(target), native(sample_weight)
 
     cdef fl_elementwise_problem problem
-    cdef batch_strides strides
-    cdef parameter_strides first_strides, last_strides
+    cdef batch_views views
+    cdef View parameter_views[FL_MAX_PARAMETERS]
+    cdef View gradient_views[FL_MAX_PARAMETERS]
     cdef int kind = reduction_kind_of(reduction)
+    problem.likelihood = likelihood.number
+    memset(problem.option, 0, sizeof(problem.option))
     start_batch(&problem.batch, target, computing_type, kind)
-    problem.target = problem.parameter[0] = c_array(target)
-    problem.gradient[0].data = problem.gradient[1].data = NULL
+    problem.target = c_array(target)
     if sample_weight is not None:
-        set_sample_weight(&problem.batch, sample_weight, 0, &strides)
+        set_sample_weight(&problem.batch, sample_weight, 0, &views)
     if kind == NONE:
         losses = empty_like(target, numpy_dtype(computing_type))
-        set_losses(&problem.batch, losses, 0, &strides)
-    if not skipped:
-        d_first = set_parameter(
-            &problem, 0, &first_strides, first, names[0], target, is_python_number(first_given),
-            with_gradient, first_out,
-        )
-    d_last = set_parameter(
-        &problem, 1, &last_strides, last, last_name, target, is_python_number(last_given),
-        with_gradient, last_out,
-    )
+        set_losses(&problem.batch, losses, 0, &views)
+    if with_gradient:
+        results = [None] * (1 + count)
+    for p in range(count):
+        parameters[p] = parameter = native(<ndarray>parameters[p])
+        if not view_broadcast(&parameter_views[p], parameter, target):
+            raise ValueError(
+                f"{names[p]} has shape {shape_of(parameter)}, which does not broadcast to "
+                f"target's shape {shape_of(target)}: reshape one of them"
+            )
+        problem.parameter[p], problem.gradient[p].data = parameter_views[p].array, NULL
+        if with_gradient:
+            results[1 + p] = gradient = new_gradient(
+                parameter, is_python_number(<object>given[p]), computing_type,
+                None if outs is None else outs[p],
+            )
+            view_broadcast(&gradient_views[p], gradient, target)
+            problem.gradient[p] = gradient_views[p].array
 
     cdef double total = 0
-    cdef PyThreadState *state = release_gil_unless_tiny(cnp.PyArray_SIZE(target))
-    cdef fl_status status = kernel(&problem, options, NULL if kind == NONE else &total)
+    cdef int64_t elements = cnp.PyArray_SIZE(target)
+    cdef PyThreadState *state = release_gil_unless_tiny(elements)
+    cdef fl_status status = fl_elementwise_nll(&problem, NULL if kind == NONE else &total)
     retake_gil(state)
     if status != FL_OK:
-        check_batch_status(status, sample_weight, &problem.batch)
-        raise explain(last_name, last, shape_of(target), sample_weight, numpy_dtype(computing_type))
+        raise_elementwise_error(
+            status, &problem.batch, likelihood, parameter, target, sample_weight
+        )
     loss = <object>losses if kind == NONE else <object>total
     if not with_gradient:
         return loss
-    if skipped:
-        return loss, deliver(d_last, last_out)
-    return loss, deliver(d_first, first_out), deliver(d_last, last_out)
+    results[0] = loss
+    for p in range(count if outs is not None or elements == 0 else 0):
+        if elements == 0:
+            results[1 + p].fill(0)
+        results[1 + p] = deliver(results[1 + p], None if outs is None else outs[p])
+    return tuple(results)

@@ -1,4 +1,5 @@
 # The cross-entropy of a linear layer.
+# Uses: declarations, arrays, results, operands, out, batch, blas, categorical
 
 from libc.limits cimport INT_MAX
 
@@ -84,12 +85,11 @@ cdef object run_linear(
 
     cdef fl_linear_problem problem
     cdef fl_cross_entropy_problem *loss = &problem.loss
-    cdef batch_strides strides
+    cdef batch_views views
     cdef int64_t label_strides[FL_MAX_RANK]
     cdef int64_t logits_shape[FL_MAX_RANK]
     cdef int kind = reduction_kind_of(reduction)
-    cdef bint is_double = widest == NOT_NUMERIC or widest == FL_FLOAT64
-    cdef fl_dtype computing_type = FL_FLOAT64 if is_double else FL_FLOAT32
+    cdef fl_dtype computing_type = computing_type_of_widest(widest)
     cdef uint64_t class_axes = <uint64_t>1 << target.ndim
     for i in range(target.ndim):
         logits_shape[i] = target.shape[i]
@@ -104,10 +104,10 @@ cdef object run_linear(
     set_ignore_index(loss, ignore_index)
     _packed = None if class_weight is None else set_class_weight(loss, class_weight)
     if sample_weight is not None:
-        set_sample_weight(&loss.batch, sample_weight, class_axes, &strides)
+        set_sample_weight(&loss.batch, sample_weight, class_axes, &views)
     if kind == NONE:
         losses = empty(target.ndim, target.shape, computing_type)
-        set_losses(&loss.batch, losses, class_axes, &strides)
+        set_losses(&loss.batch, losses, class_axes, &views)
     problem.features = weight.shape[1]
     problem.hidden, problem.weight = c_array(hidden), c_array(weight)
     if bias is not None:

@@ -1,4 +1,5 @@
 # A dense network's parameters, and passes through a stack of networks.
+# Uses: declarations, results, blas, records
 
 cdef extern from "runtime/parallel.h" nogil:
     int fl_thread_limit()

@@ -1,4 +1,5 @@
 # softmax, log_softmax and logsumexp.
+# Uses: declarations, arrays, results, out, batch
 
 
 cdef uint64_t axes_of(axis, int rank) except? 0:

@@ -1,6 +1,5 @@
 # The `out` argument: checking it, and getting a result into it.
-
-include "strides.pxi"
+# Uses: declarations, strides, arrays, results
 
 
 cdef inline ndarray result_for(ndarray argument, fl_dtype computing_type, out):

@@ -1,20 +1,11 @@
 # Memory that a compiled caller describes by pointer and strides, and what can be checked about it.
-
-include "strides.pxi"
+# Uses: declarations, strides, views
 
 
 cdef extern from * nogil:
     bint __builtin_mul_overflow(int64_t a, int64_t b, int64_t *product)
 
 cdef int64_t MAX_SPAN = <int64_t>1 << 57  # in elements; sums of spans in bytes cannot overflow
-
-
-# A matrix; a vector has one column. An absent or empty view covers no bytes.
-cdef struct View:
-    fl_array array
-    int64_t shape[2]
-    int64_t strides[2]  # in bytes, and 0 along an axis of length 1
-    Bounds bounds
 
 
 cdef inline bint product_fits(int64_t a, int64_t b) noexcept nogil:
@@ -26,9 +17,8 @@ cdef inline Status describe(
     View *view, const void *data, fl_dtype dtype, bint required,
     int64_t rows, int64_t row_stride, int64_t columns=1, int64_t column_stride=0,
 ) noexcept nogil:
-    view.array.data = <void *>data
-    view.array.strides = view.strides
-    view.array.dtype = dtype
+    """A matrix, or a vector as its one column. An absent or empty view covers no bytes."""
+    start_view(view, data, dtype, 2)
     view.shape[0], view.shape[1] = rows, columns
     view.strides[0] = view.strides[1] = view.bounds.low = view.bounds.high = 0
     if rows < 0 or columns < 0:

@@ -1,4 +1,5 @@
 # The trainer's view of the caller's arrays.
+# Uses: declarations, arrays, results
 
 cdef extern from "train/train.h" nogil:
     ctypedef struct fl_records:

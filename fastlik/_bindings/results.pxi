@@ -7,11 +7,11 @@
 # A huge block is cached only after a second result of the same size has been freed, and then with
 # MADV_FREE, which lets the system take its pages back whenever it needs them. Its addresses stay
 # reserved, so where those are limited no sizeable block is kept.
+# Uses: declarations
 
 from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_New
 from libc.stdint cimport uintptr_t
 from libc.string cimport memcpy, memset, strcpy
-from posix.mman cimport MADV_FREE, madvise
 
 
 cdef extern from "numpy/arrayobject.h":
@@ -31,10 +31,6 @@ cdef extern from "numpy/arrayobject.h":
     object PyDataMem_GetHandler()
     object PyDataMem_SetHandler(object handler)
     object PyArray_NewLikeArray(ndarray prototype, cnp.NPY_ORDER order, cnp.dtype descr, int subok)
-
-cdef extern from "runtime/pages.h":
-    bint fl_memory_is_limited()
-    void fl_trim_heap()
 
 cdef enum:
     LARGE_RESULT = 1 << 16  # bytes
@@ -129,7 +125,7 @@ cdef bint may_keep(block_header *block) noexcept:
     if block.capacity <= HUGE_RESULT:
         return True
     cdef size_t whole_pages = (block.capacity + HUGE_PAGE - 1) // HUGE_PAGE * HUGE_PAGE
-    if block.worth_keeping and madvise(block + 1, whole_pages, MADV_FREE) == 0:
+    if block.worth_keeping and fl_offer_pages(block + 1, whole_pages):
         return True
     last_huge_size = block.capacity
     return False

@@ -1,4 +1,5 @@
 # Instruction sets and threads. fastlik/_runtime.py is the public face of these.
+# Uses: declarations, arrays, operands
 
 
 def initialize(int cpu_limit):

@@ -1,25 +1,16 @@
 # PyTorch's CPU tensors as the kernels' arrays. They are read through their Python attributes, so
 # nothing is compiled against PyTorch.
-
-cdef extern from "runtime/pages.h" nogil:
-    void fl_prefer_huge_pages(void *data, int64_t bytes)
-
-
-cdef struct tensor_view:
-    fl_array array
-    int rank
-    int64_t elements
-    int64_t shape[FL_MAX_RANK]
-    int64_t strides[FL_MAX_RANK]
+# Uses: declarations, views
 
 # In the order of fl_dtype.
 cdef tuple TENSOR_DTYPE_NAMES = (
-    "float16", "bfloat16", "float32", "float64", "int8", "int16", "int32", "int64", "uint8"
+    "float16", "bfloat16", "float32", "float64", "int8", "int16", "int32", "int64",
+    "uint8", "uint16", "uint32", "uint64",
 )
 cdef dict tensor_dtypes = {}
 
 
-cdef int view_tensor(tensor_view *view, tensor, int rank=0, bint must_align=True) except -1:
+cdef int view_tensor(View *view, tensor, int rank=0, bint must_align=True) except -1:
     """Returns whether the kernels can read it. None gives an absent array.
 
     A tensor with fewer than `rank` axes is broadcast to that many.
@@ -30,13 +21,12 @@ cdef int view_tensor(tensor_view *view, tensor, int rank=0, bint must_align=True
     dtype = tensor.dtype
     number = tensor_dtypes.get(dtype)
     if number is None:
-        number = tensor_dtypes[dtype] = TENSOR_DTYPE_NAMES.index(str(dtype).removeprefix("torch."))
-    view.array.dtype = <fl_dtype><int>number
-    view.array.data = <void *><size_t>tensor.data_ptr()
-    view.array.strides = view.strides
+        name = str(dtype).removeprefix("torch.").replace("bool", "uint8")
+        number = tensor_dtypes[dtype] = TENSOR_DTYPE_NAMES.index(name)
     cdef tuple shape = <tuple>tensor.shape, strides = tensor.stride()
-    cdef int i, size = fl_itemsize(view.array.dtype), missing = max(0, rank - len(strides))
-    view.rank = missing + len(strides)
+    cdef int i, missing = max(0, rank - len(strides))
+    start_view(view, <void *><size_t>tensor.data_ptr(), <fl_dtype><int>number, missing + len(shape))
+    cdef int size = fl_itemsize(view.array.dtype)
     # Autograd's tensors of zeros have no data.
     if view.rank > FL_MAX_RANK or not view.array.data:
         return False
@@ -50,7 +40,7 @@ cdef int view_tensor(tensor_view *view, tensor, int rank=0, bint must_align=True
     return True
 
 
-cdef int view_output(tensor_view *view, tensor, int rank=0) except -1:
+cdef int view_output(View *view, tensor, int rank=0) except -1:
     """For a new tensor, once the input that it is shaped after has been found readable."""
     if view_tensor(view, tensor, rank) and tensor is not None:
         fl_prefer_huge_pages(view.array.data, view.elements * fl_itemsize(view.array.dtype))

@@ -3,6 +3,7 @@
 # Each function fills `loss` and those gradients that are not None, and returns False if the kernel
 # declined a value. `upstream` is the gradient with respect to `loss`, or None for 1. Under the
 # reduction "none" it weighs the records, and a `loss` with no axes receives their sum.
+# Uses: declarations, views, arrays, batch, blas, likelihoods, linear, tensor_views
 
 from libc.math cimport isfinite
 
@@ -12,39 +13,37 @@ cdef extern from "simd/half.h" nogil:
     unsigned short float_to_bfloat16(float value)
 
 
-cdef struct tensor_batch:
-    tensor_view loss, upstream
-
-
 cdef int start_tensor_batch(
-    fl_batch *batch, tensor_batch *views, uint64_t class_axes, reduction, loss, upstream
+    fl_batch *batch, batch_views *views, uint64_t class_axes, reduction, loss, upstream
 ) except -1:
     """After the batch's rank is set. Returns whether the kernels take this upstream gradient."""
     cdef int kind = reduction_kind_of(reduction)
+    cdef int64_t *strides
     batch.mean = kind == MEAN
     batch.gradient_scale = 1
-    view_output(&views.loss, loss)
+    view_output(&views.losses, loss)
     if kind != NONE:
         if upstream is not None:
             batch.gradient_scale = upstream.item()
         return isfinite(batch.gradient_scale) != 0
-    if views.loss.rank:
-        insert_axes(views.loss.strides, class_axes, batch.rank, views.loss.strides)
-        batch.losses = views.loss.array
-    if not view_tensor(&views.upstream, upstream):
+    if views.losses.rank:
+        insert_axes(views.losses.strides, class_axes, batch.rank, views.losses.strides)
+        batch.losses = views.losses.array
+    if not view_tensor(&views.sample_weight, upstream):
         return False
     if upstream is not None:
-        insert_axes(views.upstream.strides, class_axes, batch.rank, views.upstream.strides)
-        batch.sample_weight = views.upstream.array
+        strides = views.sample_weight.strides
+        insert_axes(strides, class_axes, batch.rank, strides)
+        batch.sample_weight = views.sample_weight.array
     return True
 
 
-cdef bint finish_tensor_batch(const tensor_batch *views, fl_status status, double total) except -1:
+cdef bint finish_tensor_batch(const batch_views *views, fl_status status, double total) except -1:
     if status == FL_NO_MEMORY:
         check_batch_status(status, None)
-    if status != FL_OK or views.loss.rank:
+    if status != FL_OK or views.losses.rank:
         return status == FL_OK
-    cdef fl_array loss = views.loss.array
+    cdef fl_array loss = views.losses.array
     if loss.dtype == FL_FLOAT64:
         (<double *>loss.data)[0] = total
     elif loss.dtype == FL_FLOAT32:
@@ -57,7 +56,7 @@ cdef bint finish_tensor_batch(const tensor_batch *views, fl_status status, doubl
 
 
 cdef int set_tensor_target(
-    fl_cross_entropy_problem *problem, tensor_view *view, target, class_weight,
+    fl_cross_entropy_problem *problem, View *view, target, class_weight,
     int64_t ignore_index, double label_smoothing,
 ) except -1:
     """After the batch's rank and the class axis are set. Returns whether they are readable."""
@@ -79,8 +78,8 @@ def tensor_cross_entropy(
     logits, target, class_weight, reduction, int64_t ignore_index, double label_smoothing,
     loss, gradient, upstream,
 ):
-    cdef tensor_view logits_view, target_view, gradient_view
-    cdef tensor_batch views
+    cdef View logits_view, target_view, gradient_view
+    cdef batch_views views
     cdef fl_cross_entropy_problem problem
     memset(&problem, 0, sizeof(problem))
     if not view_tensor(&logits_view, logits):
@@ -111,35 +110,41 @@ def tensor_cross_entropy(
     return finish_tensor_batch(&views, status, total / divisor)
 
 
-def tensor_gaussian_nll(
-    mean, var, target, reduction, bint full, double eps, loss, d_mean, d_var, upstream
+def tensor_elementwise(
+    Description likelihood, parameters, target, weight, reduction, options, loss, gradients,
+    upstream,
 ):
-    cdef tensor_view target_view
-    cdef tensor_view parameters[2]
-    cdef tensor_view gradients[2]
-    cdef tensor_batch views
+    """`weight` broadcasts to the target. Under "none", it and `upstream` are not both given."""
+    cdef View target_view
+    cdef View parameter_views[FL_MAX_PARAMETERS]
+    cdef View gradient_views[FL_MAX_PARAMETERS]
+    cdef batch_views views
     cdef fl_elementwise_problem problem
-    cdef fl_gaussian_options options
     memset(&problem, 0, sizeof(problem))
+    problem.likelihood = likelihood.number
+    set_options(problem.option, options)
     if not view_tensor(&target_view, target):
         return False
     problem.target = target_view.array
     problem.batch.rank, problem.batch.shape = target_view.rank, target_view.shape
     cdef int p
-    for p in range(2):
-        if not view_tensor(&parameters[p], var if p else mean, target_view.rank):
+    for p in range(len(likelihood.parameters)):
+        if not view_tensor(&parameter_views[p], parameters[p], target_view.rank):
             return False
-        view_output(&gradients[p], d_var if p else d_mean, target_view.rank)
-        problem.parameter[p], problem.gradient[p] = parameters[p].array, gradients[p].array
+        view_output(&gradient_views[p], gradients[p], target_view.rank)
+        problem.parameter[p] = parameter_views[p].array
+        problem.gradient[p] = gradient_views[p].array
     if not start_tensor_batch(&problem.batch, &views, 0, reduction, loss, upstream):
         return False
-    problem.batch.computing_type = computing_type_for(views.loss.array.dtype)
-    options.form, options.omits_constant = FL_VAR, not full
-    options.has_floor, options.floor = eps > 0, eps
+    if weight is not None:
+        if not view_tensor(&views.sample_weight, weight, target_view.rank):
+            return False
+        problem.batch.sample_weight = views.sample_weight.array
+    problem.batch.computing_type = computing_type_for(views.losses.array.dtype)
 
     cdef double total
     cdef PyThreadState *state = release_gil_unless_tiny(target_view.elements)
-    cdef fl_status status = fl_gaussian_nll(&problem, &options, &total)
+    cdef fl_status status = fl_elementwise_nll(&problem, &total)
     retake_gil(state)
     return finish_tensor_batch(&views, status, total)
 
@@ -149,10 +154,10 @@ def tensor_linear_cross_entropy(
     double label_smoothing, loss, d_hidden, d_weight, d_bias, upstream,
 ):
     """`hidden` is a matrix. A `d_weight` with longer rows than `weight` receives its factors."""
-    cdef tensor_view target_view
-    cdef tensor_view inputs[3]
-    cdef tensor_view gradients[3]
-    cdef tensor_batch views
+    cdef View target_view
+    cdef View inputs[3]
+    cdef View gradients[3]
+    cdef batch_views views
     cdef fl_linear_problem problem
     cdef int64_t logits_shape[2]
     cdef int i
@@ -185,7 +190,7 @@ def tensor_linear_cross_entropy(
 
 def tensor_multiply_factors(factors, double scale, d_weight):
     """Both are contiguous."""
-    cdef tensor_view given, result
+    cdef View given, result
     view_tensor(&given, factors)
     view_output(&result, d_weight)
     cdef fl_linear_factors problem = fl_linear_factors(
@@ -202,48 +207,43 @@ def tensor_multiply_factors(factors, double scale, d_weight):
 def tensor_chain_rule(upstream, gradients, results):
     """Write `upstream` times each gradient that is not None, summed to its result's shape.
 
-    The gradients have one shape, which is `upstream`'s but for any class axis. A result may be its
-    gradient. Returns whether `upstream` is finite, or None if some tensor could not be read.
+    A gradient has `upstream`'s shape but for any class axis, and may be its own result. Returns
+    whether `upstream` is finite, or None if it could not be read.
     """
-    cdef tensor_view upstream_view
-    cdef tensor_view given[FL_MAX_PARAMETERS]
-    cdef tensor_view found[FL_MAX_PARAMETERS]
+    cdef View upstream_view, given, found
     cdef fl_elementwise_problem problem
-    cdef int64_t no_strides[FL_MAX_RANK]
-    cdef double zero = 0
-    cdef int p = 0
-    memset(&problem, 0, sizeof(problem))
-    memset(no_strides, 0, sizeof(no_strides))
-    for gradient, result in zip(gradients, results):
-        if gradient is not None:
-            if not view_tensor(&given[p], gradient):
-                return None
-            view_output(&found[p], result, given[0].rank)
-            problem.parameter[p], problem.gradient[p] = given[p].array, found[p].array
-            p += 1
-    for p in range(p, FL_MAX_PARAMETERS):
-        problem.parameter[p] = fl_array(&zero, &no_strides[0], FL_FLOAT64)
+    cdef PyThreadState *state
+    cdef fl_status status
+    cdef double total = 0
     if not view_tensor(&upstream_view, upstream):
         return None
-    cdef int rank = given[0].rank
-    if upstream_view.rank < rank:
-        insert_axes(upstream_view.strides, 1 << (rank > 1), rank, upstream_view.strides)
-    problem.target = upstream_view.array
-    problem.batch.rank, problem.batch.shape = rank, given[0].shape
+    memset(&problem, 0, sizeof(problem))
+    problem.likelihood, problem.target = fl_find_likelihood("chain_rule"), upstream_view.array
     problem.batch.computing_type = computing_type_for(problem.target.dtype)
     problem.batch.gradient_scale = 1
-
-    cdef double total
-    cdef PyThreadState *state = release_gil_unless_tiny(given[0].elements)
-    cdef fl_status status = fl_apply_chain_rule(&problem, &total)
-    retake_gil(state)
-    check_batch_status(status, None)
+    for gradient, result in zip(gradients, results):
+        if gradient is None:
+            continue
+        if not view_tensor(&given, gradient):
+            raise RuntimeError("a saved gradient has come back from its hook with no aligned data")
+        view_output(&found, result, given.rank)
+        if upstream_view.rank < given.rank:
+            insert_axes(
+                upstream_view.strides, 1 << (given.rank > 1), given.rank, upstream_view.strides
+            )
+            upstream_view.rank = given.rank
+        problem.parameter[0], problem.gradient[0] = given.array, found.array
+        problem.batch.rank, problem.batch.shape = given.rank, given.shape
+        state = release_gil_unless_tiny(given.elements)
+        status = fl_elementwise_nll(&problem, &total)
+        retake_gil(state)
+        check_batch_status(status, None)
     return total == 0
 
 
 def tensor_total_weight(labels, class_weight, int64_t classes, int64_t ignore_index):
     """The denominator of a float32 mean over a vector of labels, or None if it was declined."""
-    cdef tensor_view view
+    cdef View view
     cdef fl_cross_entropy_problem problem
     cdef int64_t[2] shape = [len(labels), classes]
     cdef double total

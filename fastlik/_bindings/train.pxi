@@ -1,4 +1,5 @@
 # Runs of training steps. fastlik.train checks the arguments, and keeps each call short.
+# Uses: blas, records, network
 
 cdef extern from "train/train.h" nogil:
     const double FL_MIN_LOG_SIGMA

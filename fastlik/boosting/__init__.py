@@ -4,13 +4,17 @@ An objective is the callable that the booster takes. Its `params` are the booste
 needs, and its `metric` is the matching evaluation function.
 """
 
+from fastlik.boosting import _functions
+from fastlik.boosting._functions import *
 from fastlik.boosting.categorical import CrossEntropyObjective, cross_entropy_objective
-from fastlik.boosting.gaussian import GaussianObjective, gaussian_objective, mean_and_sigma
+from fastlik.boosting.elementwise import ElementwiseObjective
+from fastlik.boosting.gaussian import GaussianObjective, mean_and_sigma
 
 __all__ = [
     "CrossEntropyObjective",
+    "ElementwiseObjective",
     "GaussianObjective",
     "cross_entropy_objective",
-    "gaussian_objective",
     "mean_and_sigma",
 ]
+__all__ += _functions.__all__

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-import fastlik as fl
 from fastlik import _core
 from fastlik._extras import require
 from fastlik.boosting.objective import Derivatives, Library, Objective, read_training_target
 
 ABSENT_CLASS_SHARE = 1e-15  # keeps its starting score finite
+TWO_CLASS, UNSCALED = _core.Description("two_class"), (0.0, 1.0)
 
 
 @functools.cache
@@ -65,7 +65,7 @@ class CrossEntropyObjective(Objective):
                 f"scores has shape {logits.shape}: pass the booster's raw scores, "
                 f"{self.outputs} per record"
             )
-        return fl.softmax(logits)
+        return _core.softmax(logits)
 
     def starting_score(self, y: ArrayLike, *, sample_weight: ArrayLike | None = None) -> np.ndarray:
         """One record's scores under the best constant model, for `init_score` or `base_margin`."""
@@ -80,7 +80,18 @@ class CrossEntropyObjective(Objective):
         logits: np.ndarray = np.log(np.maximum(mass / mass.sum(), ABSENT_CLASS_SHARE))
         return np.diff(logits) if self.outputs == 1 else logits
 
+    @functools.cached_property
+    def _options(self) -> tuple[float, ...]:
+        """For two classes, as src_c/likelihoods/two_class.c takes them."""
+        first, second = (1, 1) if self._class_weight is None else self._class_weight.tolist()
+        own, other = 1 - self._smoothing / 2, self._smoothing / 2
+        return first * own, first * other, second * other, second * own, first, second
+
     def derivatives(self, scores: ArrayLike, y: ArrayLike, weight: ArrayLike | None) -> Derivatives:
+        if self.classes == 2:
+            return _core.boost_elementwise(
+                scores, y, weight, True, TWO_CLASS, self._options, UNSCALED
+            )
         gradient, hessian = _core.boost_cross_entropy(
             scores, y, weight, True, self.classes, self._class_weight, self._smoothing, self._factor
         )
@@ -89,13 +100,17 @@ class CrossEntropyObjective(Objective):
         return gradient, hessian
 
     def mean_loss(self, scores: ArrayLike, y: ArrayLike, weight: ArrayLike | None) -> float:
+        if self.classes == 2:
+            return _core.boost_elementwise(
+                scores, y, weight, False, TWO_CLASS, self._options, UNSCALED
+            )
         return _core.boost_cross_entropy(
             scores, y, weight, False, self.classes, self._class_weight, self._smoothing, 1
         )
 
     def _check(self, labels: ArrayLike) -> None:
         """Raise the kernel's own error for a bad label or option."""
-        fl.cross_entropy(
+        _core.cross_entropy(
             np.broadcast_to(np.float32(0), (*np.shape(labels), self.classes)),
             labels,
             class_weight=self._class_weight,

@@ -44,13 +44,16 @@ def read_training_target(
 class Objective(abc.ABC):
     """A likelihood as a booster's objective. It holds only settings, so it copies and pickles."""
 
-    name: str
-
     def __init__(self, library: Library, outputs: int) -> None:
         if library not in get_args(Library):
             raise ValueError(f'library is {library!r}: pass "lightgbm" or "xgboost"')
         require(library, library)
         self.library, self.outputs = library, outputs
+
+    @property
+    @abc.abstractmethod
+    def name(self) -> str:
+        """The metric's."""
 
     @property
     def params(self) -> dict[str, Any]:

@@ -51,7 +51,10 @@ class FusedLoss(ABC):
 
     def defers(self, values: Values) -> bool:
         """A 16-bit gradient cannot be scaled: it would round twice, and float16 has underflowed."""
-        return bool(values[0].itemsize == 2 or values[self.predictions - 1].itemsize == 2)
+        size: int = values[0].itemsize
+        for prediction in values[1 : self.predictions]:
+            size = min(size, prediction.itemsize)
+        return size == 2
 
     def defers_when_compiled(self, values: Values) -> bool:
         """A graph cannot skip the scaling, and that pass costs as much as most kernels."""

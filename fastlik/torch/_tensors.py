@@ -19,6 +19,7 @@ from fastlik.torch._private import (
 )
 
 FLOATS = (torch.float32, torch.bfloat16, torch.float16, torch.float64)
+INTEGERS = (torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8, torch.bool)
 REDUCTIONS = ("mean", "sum", "none")
 
 _PLAIN_TYPES = (Tensor, torch.nn.Parameter)

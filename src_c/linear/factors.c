@@ -4,7 +4,7 @@
 #include "linear/plan.h"
 #include "runtime/blas.h"
 #include "runtime/parallel.h"
-#include "runtime/stack.h"
+#include "runtime/system.h"
 
 typedef struct {
     const fl_linear_factors *factors;

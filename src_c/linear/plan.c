@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "runtime/dispatch.h"
-#include "runtime/stack.h"
+#include "runtime/system.h"
 
 #define SCRATCH_BYTES 112000000 /* with BLAS's buffers and the kernels', under 128 MB */
 #define STRIPE_SUMS_BYTES (SCRATCH_BYTES / 3)

@@ -8,8 +8,8 @@
 #ifndef FL_LINEAR_PLAN_H
 #define FL_LINEAR_PLAN_H
 
+#include "arrays/grid.h"
 #include "linear/linear.h"
-#include "runtime/grid.h"
 
 #define MAX_TASKS 16 /* parts or stripes */
 #define MAX_TILE_CLASSES 1024

@@ -1,20 +1,10 @@
-/* The parallel loop on OpenMP, and the policy for when to use it.
- *
- * The stall guard. Another pool that spins while idle (OpenBLAS's, between two matmuls), or another
- * process, can keep a worker off its core for milliseconds, and OpenMP waits for every worker. So
- * each parallel run is timed against what one thread would have taken, and the difference goes into
- * an account. While the account is overdrawn, loops run serially and a small share of their time
- * pays it back. That bounds what threads can cost: the share, plus a stall. */
-#define _POSIX_C_SOURCE 200809L
+/* The parallel loop, on OpenMP. runtime/stall_guard.h decides when threads are worth using. */
 #include "runtime/parallel.h"
 
-#include <math.h>
-#include <pthread.h>
 #include <stdatomic.h>
-#include <time.h>
 
-#include "fastlik.h"
-#include "runtime/scratch.h"
+#include "runtime/stall_guard.h"
+#include "runtime/system.h"
 #include "simd/float_mode.h"
 
 #ifdef _OPENMP
@@ -34,15 +24,6 @@
 #define NANOSECONDS_PER_THREAD 2500.0 /* less work than this does not repay a fork and join */
 /* Moving the last of a share's data to another core takes longer than waiting for its thread. */
 #define NANOSECONDS_NOT_WORTH_TAKING 12000.0
-#define SHORT_LOOP 5e4
-#define LONG_LOOP 2e6          /* a stall delays this little, since tasks go to whoever runs */
-#define MAX_CREDIT_IN_LOOPS 30 /* the less a loop can gain, the sooner it should give up */
-#define MAX_CREDIT 8e6
-#define GOOD_RUN_IN_LOOPS 20
-#define SHARE_OF_A_FIRST_DEBT 0.05
-#define MAX_DEBT 1e7 /* a suspended process is no sign of contention */
-#define REPAID_BY_SERIAL_TIME 0.05
-#define REPAID_BY_ANY_TIME 0.01 /* so that old trouble is forgotten */
 
 static atomic_int requested_threads; /* 0 for the default */
 static atomic_int usable_cpus;
@@ -51,20 +32,13 @@ static atomic_bool threads_forbidden, guard_disabled;
 
 /* Whoever holds this flag owns the account and the shares. */
 static atomic_flag in_use = ATOMIC_FLAG_INIT;
-static double balance, balance_time;
-static int threads_started;
+static fl_account account;
 static struct {
     _Alignas(128) _Atomic int64_t next;
     int64_t end;
     int64_t tasks_done; /* by the thread that starts on this share */
     double busy_time;
 } shares[MAX_THREADS];
-
-static double now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec * 1e9 + (double)time.tv_nsec;
-}
 
 static void count_usable_cpus(void) {
     int cpus = omp_get_num_procs();
@@ -78,7 +52,7 @@ void fl_set_num_threads(int count) { requested_threads = count; }
 void fl_initialize_threads(int cpu_limit) {
     cpu_quota = cpu_limit;
     count_usable_cpus();
-    pthread_atfork(NULL, NULL, fl_forbid_threads);
+    fl_after_fork(fl_forbid_threads);
 }
 
 bool fl_has_openmp(void) {
@@ -129,12 +103,12 @@ static void work(const parallel_loop *loop, int thread) {
     if (thread > 0 && !fl_scratch()) return; /* the others take this share */
     const unsigned own_mode = float_mode();
     set_float_mode(loop->float_mode);
-    double start = now();
+    double start = fl_now();
     int64_t done = drain(loop, thread, 0);
     for (int i = 1; i < loop->threads; i++)
         done += drain(loop, (thread + i) % loop->threads, loop->reserved);
     shares[thread].tasks_done = done;
-    shares[thread].busy_time = now() - start;
+    shares[thread].busy_time = fl_now() - start;
     set_float_mode(own_mode);
 }
 
@@ -158,13 +132,6 @@ static double run_in_parallel(parallel_loop loop, int64_t count) {
     return shares[best].busy_time / (double)shares[best].tasks_done * (double)count;
 }
 
-static bool threads_should_pay(double nanoseconds, double since_last_loop) {
-    if (guard_disabled || nanoseconds >= LONG_LOOP) return true;
-    /* Amid other work a short loop gains little, and finds the workers asleep or displaced. */
-    if (nanoseconds < SHORT_LOOP && since_last_loop > 3 * nanoseconds + 1e4) return false;
-    return balance + nanoseconds * REPAID_BY_SERIAL_TIME >= 0;
-}
-
 void fl_parallel_for(int64_t count, double nanoseconds, fl_task *task, void *context) {
     double useful = nanoseconds / NANOSECONDS_PER_THREAD;
     if (useful > (double)count) useful = (double)count;
@@ -175,28 +142,18 @@ void fl_parallel_for(int64_t count, double nanoseconds, fl_task *task, void *con
     }
     if (threads > useful) threads = (int)useful;
 
-    double start = now(), gain;
-    if (balance < 0) balance = fmin(0, balance + (start - balance_time) * REPAID_BY_ANY_TIME);
-    if (threads_should_pay(nanoseconds, start - balance_time)) {
+    fl_loop_times times = {.estimate = nanoseconds, .start = fl_now(), .threads = 1};
+    if (guard_disabled || fl_threads_should_pay(account, nanoseconds, times.start)) {
         int64_t reserved = (int64_t)(NANOSECONDS_NOT_WORTH_TAKING / nanoseconds * (double)count);
-        double serial_time =
+        times.threads = threads;
+        times.serial_time =
             run_in_parallel((parallel_loop){task, context, threads, reserved, float_mode()}, count);
-        balance_time = now();
-        gain = serial_time - (balance_time - start);
-        if (threads > threads_started) { /* starting a thread is slow, but only once */
-            threads_started = threads;
-            gain = 0;
-        }
-        /* After a good run, one stall is more likely a hiccup than a rival: try again soon. */
-        if (balance > GOOD_RUN_IN_LOOPS * nanoseconds && balance + gain < 0)
-            gain = (balance + gain) * SHARE_OF_A_FIRST_DEBT - balance;
-        if (balance + gain < 0) count_usable_cpus(); /* the affinity may have shrunk */
     } else {
         run_serially(count, task, context);
-        balance_time = now();
-        gain = fmin((balance_time - start) * REPAID_BY_SERIAL_TIME, fmax(-balance, 0));
     }
-    balance =
-        fmax(-MAX_DEBT, fmin(balance + gain, fmin(MAX_CREDIT_IN_LOOPS * nanoseconds, MAX_CREDIT)));
+    times.end = fl_now();
+    account = fl_account_after(account, times);
+    if (times.threads > 1 && account.balance < 0)
+        count_usable_cpus(); /* the affinity may have shrunk */
     atomic_flag_clear(&in_use);
 }

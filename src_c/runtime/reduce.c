@@ -2,11 +2,11 @@
 
 #include <stdatomic.h>
 
-#include "runtime/grid.h"
 #include "runtime/parallel.h"
 
 #define MAX_BLOCKS 256
-#define NANOSECONDS_PER_BLOCK 1250.0 /* at least; claiming and starting one takes about 50 */
+#define BYTES_PER_BLOCK                                                                            \
+    32768.0 /* at least, so that starting a block is a small share of its time */
 
 typedef struct {
     const fl_reduction *reduction;
@@ -33,8 +33,9 @@ static void run_block(void *context, int64_t block) {
 }
 
 fl_status fl_reduce(const fl_reduction *reduction, double totals[FL_MAX_SUMS]) {
-    int64_t blocks = (int64_t)(reduction->nanoseconds * (1 / NANOSECONDS_PER_BLOCK));
-    blocks = fl_min(blocks, fl_min(reduction->units, MAX_BLOCKS));
+    int64_t blocks = reduction->units < MAX_BLOCKS ? reduction->units : MAX_BLOCKS;
+    if (reduction->bytes < (double)blocks * BYTES_PER_BLOCK)
+        blocks = (int64_t)(reduction->bytes / BYTES_PER_BLOCK);
     if (blocks <= 1) return run_range(reduction, 0, reduction->units, totals);
 
     /* Blocks of unequal size should at least split evenly between the usual numbers of threads. */
@@ -44,7 +45,7 @@ fl_status fl_reduce(const fl_reduction *reduction, double totals[FL_MAX_SUMS]) {
     all.reduction = reduction;
     all.blocks = blocks;
     atomic_init(&all.status, FL_OK);
-    fl_parallel_for(blocks, reduction->serial ? 0 : reduction->nanoseconds, run_block, &all);
+    fl_parallel_for(blocks, reduction->nanoseconds, run_block, &all);
     if (all.status != FL_OK) return (fl_status)all.status;
     for (int k = 0; k < FL_MAX_SUMS; k++) {
         fl_sum sum = {0};

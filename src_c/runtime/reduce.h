@@ -4,7 +4,7 @@
 #define FL_RUNTIME_REDUCE_H
 
 #include "fastlik.h"
-#include "runtime/sum.h"
+#include "simd/sum.h"
 
 #define FL_MAX_SUMS (1 + FL_MAX_PARAMETERS)
 
@@ -15,8 +15,8 @@ typedef struct {
     fl_block_task *task;
     const void *context;
     int64_t units;
-    double nanoseconds; /* for all units, roughly */
-    bool serial;        /* leave the threads to loops inside the task */
+    double bytes;       /* of all the units' numbers. This alone decides the blocks. */
+    double nanoseconds; /* for all units, roughly; 0 leaves the threads to loops inside the task */
 } fl_reduction;
 
 /* Stops soon after a block fails, and returns that block's status. */

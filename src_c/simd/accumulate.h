@@ -3,8 +3,8 @@
 #ifndef FL_SIMD_ACCUMULATE_H
 #define FL_SIMD_ACCUMULATE_H
 
-#include "runtime/sum.h"
 #include "simd.h"
+#include "simd/sum.h"
 
 /* As EACH_VECTOR, and runs `settle` after every whole chunk of `vectors`. */
 #define EACH_VECTOR_IN_CHUNKS(at, count, length, vectors, settle, ...)                             \

@@ -1,4 +1,4 @@
-"""Print the coefficients in exp.h and log.h, highest power first. Needs mpmath."""
+"""Print the coefficients in exp.h, log.h and gamma.h, highest power first. Needs mpmath."""
 
 from collections.abc import Callable
 
@@ -20,6 +20,19 @@ def log_remainder(z: mpmath.mpf) -> mpmath.mpf:
     return mpmath.hyp2f1(1, 1.5, 2.5, z) * 2 / 3
 
 
+def stirling_remainder(u: mpmath.mpf) -> mpmath.mpf:
+    """x delta(x), where u = 1 / x^2."""
+    x = 1 / mpmath.sqrt(u)
+    stirling = (x - 0.5) * mpmath.log(x) - x + mpmath.log(2 * mpmath.pi) / 2
+    return x * (mpmath.loggamma(x) - stirling)
+
+
+def stirling_slope(u: mpmath.mpf) -> mpmath.mpf:
+    """x^2 delta'(x), where u = 1 / x^2."""
+    x = 1 / mpmath.sqrt(u)
+    return x * x * (mpmath.digamma(x) - mpmath.log(x) + 1 / (2 * x))
+
+
 def show(function: Callable, interval: list[mpmath.mpf], terms: int, dtype: type) -> None:
     coefficients, error = mpmath.chebyfit(function, interval, terms, error=True)
     print(f"{function.__name__}, {dtype.__name__}: off by at most {float(error):.1e}")
@@ -39,3 +52,6 @@ if __name__ == "__main__":
     print("2^(i / 16):", ", ".join(str(float(2 ** (mpmath.mpf(i) / 16))) for i in range(16)))
     show(log_remainder, [0, LOG_RANGE], 3, np.float32)
     show(log_remainder, [0, LOG_RANGE], 7, np.float64)
+    for function in (stirling_remainder, stirling_slope):
+        show(function, [1e-20, 1 / 16], 4, np.float32)
+        show(function, [1e-20, 1 / 16], 11, np.float64)

@@ -4,16 +4,17 @@
 
 #include "polynomial.h"
 
-/* log(x 2^-lift) + addend, for a positive normal x and a tiny addend. */
-FL_INLINE vreal v_log_normal(vreal x, vreal lift, vreal addend) {
-    /* With s = f / (2 + f), log(1 + f) = 2 s + s^3 q(s^2). The fit is within 0.1 ULP. */
+/* With s = f / (2 + f), log(1 + f) = 2 s + s^3 q(s^2). The fit is within 0.1 ULP. */
 #if FL_REAL_BITS == 32
-    static const real q[] = {0.2957995f, 0.3998878f, 0.66666687f};
+static const real log_q[] = {0.2957995f, 0.3998878f, 0.66666687f};
 #else
-    static const real q[] = {0.14616449685043406, 0.15331721600556042, 0.18182889125261723,
+static const real log_q[] = {0.14616449685043406, 0.15331721600556042, 0.18182889125261723,
                              0.2222221113479508,  0.28571428625975487, 0.39999999999899505,
                              0.666666666666667};
 #endif
+
+/* log(x 2^-lift) + addend, for a positive normal x and a tiny addend. */
+FL_INLINE vreal v_log_normal(vreal x, vreal lift, vreal addend) {
     const vbits one = (vbits)v_splat(1), root_half = (vbits)v_splat((real)0.7071067811865476);
     vbits moved = (vbits)x + (one - root_half); /* carries into the exponent at sqrt(2) */
     vreal biased_k = (vreal)(moved >> MANTISSA_BITS | (vbits)v_splat(ROUNDING_SHIFT));
@@ -23,7 +24,7 @@ FL_INLINE vreal v_log_normal(vreal x, vreal lift, vreal addend) {
     /* 2 s = f - s f, which keeps the division's rounding out of the leading term. */
     vreal s = f / (2 + f), z = s * s;
     /* Left to itself, a compiler could fuse `addend`'s product in one copy and not in another. */
-    vreal small_terms = s * (z * V_POLYNOMIAL(z, q) - f) + v_fused(k, v_splat(LN2_LOW), addend);
+    vreal small_terms = s * (z * V_POLYNOMIAL(z, log_q) - f) + v_fused(k, v_splat(LN2_LOW), addend);
     return k * LN2_HIGH + (f + small_terms);
 }
 

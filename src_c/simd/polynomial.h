@@ -1,4 +1,4 @@
-/* What exp.h and log.h share. Their coefficients come from fit_polynomials.py. */
+/* What exp.h, log.h and gamma.h share. Their coefficients come from fit_polynomials.py. */
 #ifndef FL_SIMD_POLYNOMIAL_H
 #define FL_SIMD_POLYNOMIAL_H
 

@@ -50,6 +50,8 @@ static fl_train_status gaussian_loss(const fl_targets *targets, const fl_outputs
     const int64_t broadcast[] = {0, 0};
     double zero = 0;
     fl_elementwise_problem problem = {
+        .likelihood = fl_find_likelihood("gaussian"),
+        .option = {!has_sigmas},
         .batch = describe(targets, o, shape, per_record, per_target),
         .target = rows_of(targets->target, per_target, o->dtype, o),
         .parameter = {{o->output, strides, o->dtype}, {&zero, broadcast, FL_FLOAT64}},
@@ -59,9 +61,8 @@ static fl_train_status gaussian_loss(const fl_targets *targets, const fl_outputs
         problem.parameter[1] = (fl_array){(char *)o->output + columns * size, strides, o->dtype};
         problem.gradient[1] = (fl_array){(char *)o->gradient + columns * size, strides, o->dtype};
     }
-    const fl_gaussian_options options = {.form = FL_LOG_SIGMA, .omits_constant = !has_sigmas};
     double loss;
-    return translate(fl_gaussian_nll(&problem, &options, &loss));
+    return translate(fl_elementwise_nll(&problem, &loss));
 }
 
 fl_train_status fl_squared_error_loss(void *context, const fl_outputs *o) {

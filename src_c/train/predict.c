@@ -5,9 +5,8 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-#include "runtime/pages.h"
 #include "runtime/parallel.h"
-#include "runtime/scratch.h"
+#include "runtime/system.h"
 #include "train/workspace.h"
 
 typedef struct pass pass;

@@ -1,6 +1,6 @@
 /* Passes over the caller's records that involve no network. */
+#include "arrays/grid.h"
 #include "runtime/dispatch.h"
-#include "runtime/grid.h"
 #include "runtime/parallel.h"
 #include "train/kernels/features.h"
 

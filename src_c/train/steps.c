@@ -9,9 +9,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/pages.h"
 #include "runtime/parallel.h"
-#include "runtime/scratch.h"
+#include "runtime/system.h"
 #include "train/pacer.h"
 #include "train/workspace.h"
 

@@ -6,7 +6,7 @@
 #ifndef FL_TRAIN_WORKSPACE_H
 #define FL_TRAIN_WORKSPACE_H
 
-#include "runtime/grid.h"
+#include "arrays/grid.h"
 #include "train/kernels/dense.h"
 #include "train/kernels/features.h"
 #include "train/train.h"

@@ -74,7 +74,8 @@ class XGBoost:
 
     def native(self, objective, y, weight=None, start=None, rounds=15):
         custom = {"obj": objective, "custom_metric": objective.metric}
-        link = {"objective": "binary:logistic"} if objective.outputs == 1 else {}  # starts z at 0
+        is_binary = getattr(objective, "classes", 0) == 2
+        link = {"objective": "binary:logistic"} if is_binary else {}  # starts z at 0
         return self.train(objective.params | link, y, weight, start, rounds, **custom)
 
     def sklearn(self, kind, objective, y, weight):

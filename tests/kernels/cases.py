@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .arrays import FLOAT_TYPES, INTEGER_TYPES, REDUCTIONS, SCALE_FORMS, awkward
+from .likelihoods import LIKELIHOODS
 from .oracle import F16, F32, F64, FINFO, computing_type, float_type
 
 EDGES = [1, 2, 3, 4, 5, 7, 8, 9, 10, 15, 16, 17, 31, 32, 33, 47, 63, 64, 65, 100, 129]
@@ -126,6 +127,8 @@ class _Draw:
         values = self.rng.uniform(0.01, self.choice([1, 5]), shape)
         if self.one_in(2):
             self.sprinkle(values, [0.0])
+        if len(shape) == 1:  # or a lone row of zeros would read as labels
+            values[0] = 0.375
         if len(shape) > 1 and self.one_in(5):
             return self.awkward(values, self.choice([*INTEGER_TYPES, np.bool_]))
         if self.one_in(10):
@@ -213,4 +216,24 @@ def gaussian_call(random):
     return Call("gaussian_nll_and_grad", (mean, target), options)
 
 
-FAMILIES = [cross_entropy_call, gaussian_call, softmax_call]
+def elementwise_call(random):
+    """Any likelihood, on the values that its entry lists."""
+    draw = _Draw(random)
+    likelihood, shape, usual = draw.choice(LIKELIHOODS), draw.shape(least_rank=0), draw.float_type()
+    shapes = [draw.broadcastable(shape) for _ in likelihood.parameters]
+    given = likelihood.draw(shape, *shapes, seed=random.getrandbits(32))
+    if draw.one_in(6):
+        draw.sprinkle(given["target"], [np.nan, *likelihood.entry.bad_targets])
+    given = {
+        name: draw.awkward(values, draw.float_type() if draw.one_in(6) else usual)
+        for name, values in given.items()
+    }
+    options = given | draw.loss_options(shape)
+    if draw.one_in(4):
+        return Call(f"{likelihood}_nll", (), options)
+    if draw.one_in(3):
+        options["out"] = tuple(draw.out_like(given[name], F64) for name in likelihood.parameters)
+    return Call(f"{likelihood}_nll_and_grad", (), options)
+
+
+FAMILIES = [cross_entropy_call, gaussian_call, elementwise_call, softmax_call]

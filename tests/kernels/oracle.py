@@ -6,10 +6,14 @@ Call under `np.errstate(all="ignore")`: infinities and NaN are ordinary values h
 """
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import ml_dtypes
 import numpy as np
+
+from . import exact
+from .likelihoods import LIKELIHOODS
 
 F16, BF16, F32, F64 = map(np.dtype, ["float16", ml_dtypes.bfloat16, "float32", "float64"])
 FINFO = {dtype: ml_dtypes.finfo(dtype) for dtype in (F16, BF16, F32, F64)}
@@ -240,6 +244,18 @@ def _summed_to(shape, terms):
     return terms.sum(tuple(a for a, n in enumerate(padded) if n == 1)).reshape(shape)
 
 
+def _gradient_for(argument, term, slack, unspecified, computing):
+    """Sum each element's terms back to the shape of `argument`."""
+    # Each float64 addition may round by half an eps, but the error must not grow past a tile.
+    additions = min(term.size // max(np.size(argument), 1) - 1, 1024)
+    slack = slack + additions * float(FINFO[F64].eps) / 2 * abs(term)
+    term, slack, unspecified, size = (
+        _summed_to(np.shape(argument), a) for a in (term, slack, unspecified, abs(term))
+    )
+    unspecified = (unspecified > 0) | _sum_overflows(size)
+    return _stored(term, slack, computing, float_type(argument, computing), unspecified)
+
+
 def gaussian_nll_and_grad(mean, target, *, reduction="mean", sample_weight=None, **scales):
     ((form, scale),) = scales.items()
     computing = computing_type(mean, target, scale)
@@ -261,9 +277,9 @@ def gaussian_nll_and_grad(mean, target, *, reduction="mean", sample_weight=None,
             np.sqrt(s) if power == 2 else s,
         )
     residual = m - y
-    exact = (residual == 0) & (sigma == 0)  # the true sigma is positive, however small
-    z = np.where(exact, 0, residual / sigma)
-    pull = np.where(exact, 0, z / sigma)
+    is_exact = (residual == 0) & (sigma == 0)  # the true sigma is positive, however small
+    z = np.where(is_exact, 0, residual / sigma)
+    pull = np.where(is_exact, 0, z / sigma)
     no_limit = live & ((log_sigma == -np.inf) | (np.isinf(residual) & np.isinf(sigma)))
 
     def weighted(by, value, size):
@@ -276,15 +292,7 @@ def gaussian_nll_and_grad(mean, target, *, reduction="mean", sample_weight=None,
         return term, np.where(live, slack, 0), overflows | no_limit
 
     def gradient(argument, value, size):
-        term, slack, unspecified = weighted(factor, value, size)
-        # Each float64 addition may round by half an eps, but the error must not grow past a tile.
-        additions = min(y.size // max(np.size(argument), 1) - 1, 1024)
-        slack = slack + additions * float(FINFO[F64].eps) / 2 * abs(term)
-        term, slack, unspecified, size = (
-            _summed_to(np.shape(argument), a) for a in (term, slack, unspecified, abs(term))
-        )
-        unspecified = (unspecified > 0) | _sum_overflows(size)
-        return _stored(term, slack, computing, float_type(argument, computing), unspecified)
+        return _gradient_for(argument, *weighted(factor, value, size), computing)
 
     # The spacing of a subnormal residual is more than eps times its size.
     coarseness = np.where(residual == 0, 1, np.maximum(1, float(info.tiny) / abs(residual) / ULPS))
@@ -299,3 +307,34 @@ def gaussian_nll_and_grad(mean, target, *, reduction="mean", sample_weight=None,
 
 def gaussian_nll(mean, target, **options):
     return gaussian_nll_and_grad(mean, target, **options)[0]
+
+
+def _from_mpmath(likelihood, with_gradient, *args, reduction="mean", sample_weight=None, **named):
+    """For a likelihood that has no twin above."""
+    named |= zip((likelihood.parameters[0], "target"), args, strict=False)
+    given = [named[name] for name in ("target", *likelihood.parameters)]
+    computing = computing_type(*given)
+    wide, info = WIDER[computing], FINFO[computing]
+    y, *parameters = (np.asarray(a).astype(computing).astype(F64) for a in given)
+    weight = _leading(sample_weight, y.shape, wide)
+    live, total = weight != 0, weight.sum()
+    if np.isin(y[live], likelihood.entry.bad_targets).any():
+        raise RejectedError("target")
+
+    results = []
+    values, sizes = exact.terms(likelihood.name, live, y, *parameters)
+    for argument, value, size in zip(given, values, sizes, strict=True):
+        by = weight * (_gradient_factor(total, reduction) if results else 1)
+        term, overflows = np.asarray(by * value), np.asarray(abs(value) > 0.999 * float(info.max))
+        slack = abs(by) * (exact.EPSILONS * float(info.eps) * size + _flushable(value, computing))
+        overflows &= reduction != "none" or sample_weight is not None
+        if results:
+            results.append(_gradient_for(argument, term, slack, overflows, computing))
+        else:
+            results.append(_reduced(term, slack, total, reduction, computing, overflows))
+    return tuple(results) if with_gradient else results[0]
+
+
+for _each in LIKELIHOODS:
+    globals().setdefault(f"{_each}_nll", partial(_from_mpmath, _each, False))
+    globals().setdefault(f"{_each}_nll_and_grad", partial(_from_mpmath, _each, True))

@@ -76,3 +76,35 @@ def test_the_gaussian_loss_is_the_whole_negative_log_density():
     assert_allclose(loss, 1 + LN2 + math.log(2 * math.pi) / 2, rtol=1e-15)
     assert_allclose(d_mean, [-0.5, 0], rtol=1e-15)
     assert_allclose(d_sigma, -0.5, rtol=2e-15)
+
+
+@pytest.mark.parametrize(
+    ("name", "given", "expected"),
+    [
+        ("poisson", {"log_mean": 16, "target": 8886110}, [8.91893853, 0.5205]),
+        ("poisson", {"log_mean": -np.inf, "target": 0}, [0, 0]),
+        ("poisson", {"log_mean": -np.inf, "target": 2}, [np.inf, -2]),
+        ("poisson", {"log_mean": np.inf, "target": 2}, [np.inf, np.inf]),
+        ("poisson", {"log_mean": -300, "target": 2}, [600.693147, -2]),
+        ("student_t", {"log_df": 16}, [2.91893834, -1.99999932, -2.99999865, 1.96936387e-7]),
+        ("student_t", {"log_df": np.inf}, [2.91893853, -2, -3, 0]),
+        ("student_t", {"log_df": -np.inf}, [np.inf, -0.5, 0, -1]),
+        ("student_t", {"log_scale": np.inf}, [np.inf, 0, 1, -0.19314718]),
+        ("student_t", {"log_scale": -np.inf}, [np.inf, -1, -1, np.inf]),
+        ("student_t", {"log_scale": -np.inf, "target": 0}, [-np.inf, 0, 1, -0.19314718]),
+        ("student_t", {"location": np.inf}, [np.inf, 0, -1, np.inf]),
+        (
+            "student_t",
+            {"log_scale": -200, "log_df": 1, "target": 1},
+            [542.80631, -3.71828183, -2.71828183, 540.351191],
+        ),
+    ],
+    ids=str,
+)
+def test_counts_and_heavy_tails_in_float32(isa, name, given, expected):
+    if name == "student_t":
+        given = {"location": 0, "target": 2, "log_scale": 0, "log_df": 0} | given
+    found = getattr(fl, f"{name}_nll_and_grad")(**{k: np.float32(v) for k, v in given.items()})
+    # exp(16) - 8886110 has only the digits that float32 gives exp(16).
+    slack = [0, 2] if given.get("log_mean") == 16 else 1e-7 * (np.array(expected) == 0)
+    assert np.isclose(np.hstack(found), expected, rtol=1e-5, atol=slack).all(), found

@@ -280,7 +280,7 @@ def test_opcheck(reduction):
     early = [reduction != "none"] * 3
     for name, args in {
         "cross_entropy": (logits, labels, torch.rand(5), *result, -100, 0.1, [False]),
-        "gaussian_nll_loss": (mean, var, target, *result, True, 1e-6, early[:2]),
+        "gaussian_nll_loss": (mean, var, target, None, *result, [0.0, 1e-6], early[:2]),
         "linear_cross_entropy": (hidden, weight, leaf(5), labels, None, *result, -100, 0.0, early),
     }.items():
         torch.library.opcheck(getattr(torch.ops.fastlik, name).default, (*args, None))

@@ -1,7 +1,7 @@
 #ifndef FL_TRAIN_KERNELS_ANSWERS_H
 #define FL_TRAIN_KERNELS_ANSWERS_H
 
-#include "runtime/grid.h"
+#include "arrays/grid.h"
 #include "runtime/parallel.h"
 #include "train/answers.h"
 

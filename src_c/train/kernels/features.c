@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-#include "runtime/grid.h"
+#include "arrays/grid.h"
 #include "simd/shuffle.h"
 
 #define EACH_INPUT_TYPE(X)                                                                         \

@@ -2,7 +2,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-#include "runtime/pages.h"
+#include "runtime/system.h"
 #include "simd/exp.h"
 #include "train/kernels/answers.h"
 #include "train/train.h"

@@ -1,0 +1,9 @@
+# Written by `python -m tests.stubs`.
+# fmt: off
+from torch import Tensor
+
+__all__ = ['gaussian_nll', 'poisson_nll', 'student_t_nll']
+
+def gaussian_nll(mean: Tensor | float, target: Tensor | float, *, sigma: Tensor | float | None = None, var: Tensor | float | None = None, log_sigma: Tensor | float | None = None, log_var: Tensor | float | None = None, reduction: str = "mean", sample_weight: Tensor | float | None = None) -> Tensor: ...
+def poisson_nll(log_mean: Tensor | float, target: Tensor | float, *, reduction: str = "mean", sample_weight: Tensor | float | None = None) -> Tensor: ...
+def student_t_nll(location: Tensor | float, target: Tensor | float, *, log_scale: Tensor | float, log_df: Tensor | float, reduction: str = "mean", sample_weight: Tensor | float | None = None) -> Tensor: ...
