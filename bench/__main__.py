@@ -1,49 +1,58 @@
-"""Loss and gradient against NumPy, SciPy, scikit-learn, PyTorch and JAX: a table and a chart.
+"""Time fastlik beside its peers, or score its models, and print a table for each suite."""
 
-The first run with torch.compile spends some minutes compiling; PyTorch caches the result.
-"""
+import argparse
+import re
+import shlex
+import sys
+from pathlib import Path
 
-from typing import get_args
-
-import fastlik as fl
-from bench import chart, runner
-from bench.cases import HEADLINE_DTYPES, HEADLINE_SHAPES, Dtype, loss_and_grad_case, parse_shape
-from bench.peers import PEERS
-from bench.report import Row, floor_target, mean_target
-from bench.timing import describe_cpu, verdict
+from bench import harness, machine, report
+from bench.case import WRONG
+from bench.suites import all_suites
 
 
-def targets(rows: list[Row]) -> list[str]:
-    info = fl.info()
-    if info["isa"] == "avx2" and "avx512" in info["available_isas"]:
-        return [mean_target(rows, 3)]  # the peers keep their AVX-512
-    lines = [mean_target(rows, 5), mean_target(rows, 7), floor_target(rows, 2.5)]
-    for row in rows:
-        if row.case.shape == (32, 10):
-            ratio = row.speedup("numpy")
-            lines.append(verdict(f"{row.case} over 10x NumPy", f"{ratio:.1f}x", ratio > 10))
-    return lines
+def make_parser() -> argparse.ArgumentParser:
+    listed = (f"  {name:15} {s.cases.__doc__.splitlines()[0]}" for name, s in all_suites().items())
+    parser = argparse.ArgumentParser(
+        "python -m bench",
+        description=__doc__,
+        epilog="\n".join(["suites:", *listed]),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    add = parser.add_argument
+    add("suite", nargs="?", default="headline", choices=all_suites(), metavar="SUITE")
+    add("--match", type=re.compile, default="", help="keep the cases that match this regex")
+    add("--peers", nargs="*", help="keep the peers whose names start so; with none, fastlik alone")
+    add("--peers-share-isa", action="store_true", help="hold the peers to AVX2 where fastlik is")
+    add("--turn-ms", type=float, help="the length of a contestant's turn")
+    add("--case", nargs="+", help="headline: time these kernel calls, spelled as in a table")
+    add("--seed", type=int, default=0, help="sweeps: a seed's first cases are always the same")
+    add("--cases", type=int, help="sweeps: how many to draw")
+    add("--scale", type=float, default=1, help="sweeps: multiply the largest size by this")
+    add("--data", type=Path, default=Path(), help="the folder that holds the data sets")
+    mode = parser.add_mutually_exclusive_group().add_argument
+    mode("--write", action="store_true", help="rewrite the suite's table in docs/performance.md")
+    mode("--check", action="store_true", help="compile and compare, but time nothing")
+    mode("--tiny", action="store_true", help="shrink the inputs, to see that the suite runs")
+    return parser
 
 
 def main() -> None:
-    parser = runner.make_parser("python -m bench", __doc__, peers=list(PEERS), turn_ms=60)
-    parser.add_argument(
-        "--shapes",
-        nargs="+",
-        type=parse_shape,
-        default=HEADLINE_SHAPES,
-        help="ROWSxCLASSES for the cross-entropy, or one length for the Gaussian",
-    )
-    parser.add_argument("--dtypes", nargs="+", choices=get_args(Dtype), default=HEADLINE_DTYPES)
-    options = parser.parse_args()
-
-    cases = [
-        loss_and_grad_case(shape, dtype) for dtype in options.dtypes for shape in options.shapes
-    ]
-    rows = runner.run(cases, options)
-    machine = "{}, {threads} threads, {isa}".format(describe_cpu(), **fl.info())
-    chart.draw(rows, machine, options.results / "headline.png")
-    runner.publish("headline", rows, targets(rows), options.results)
+    options = make_parser().parse_args()
+    suite = all_suites()[options.suite]
+    rows, libraries = harness.measure(options.suite, options)
+    if not rows:
+        sys.exit("no case matches, or there is no data set for it under --data")
+    words = ("DATA" if Path(word) == options.data else word for word in sys.argv[1:])
+    command = shlex.join(["python", "-m", "bench", *(word for word in words if word != "--write")])
+    source = f"`{command}` on {machine.hardware()}, with {', '.join(sorted(libraries))}."
+    print(report.report(suite, rows, source, for_page=False))
+    if any(WRONG in (*row.times.values(), *(s.text for s in row.scores.values())) for row in rows):
+        sys.exit(f'"{WRONG}" marks what raised an error or gave a wrong result')
+    if options.write:
+        report.write_section(options.suite, report.report(suite, rows, source, for_page=True))
+        if suite.chart:
+            suite.chart(rows)
 
 
 if __name__ == "__main__":

@@ -1,8 +1,12 @@
 """Whether two contestants computed the same thing. Accuracy is the tests' business."""
 
 import math
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
+
+from bench.case import Contestant, Judge
 
 # Of the summed error over the summed magnitudes: room for a peer's naive sums and 16-bit steps.
 _TOLERANCE = {"float64": 1e-9, "float32": 1e-3, "float16": 1e-2, "bfloat16": 5e-2}
@@ -38,3 +42,13 @@ def disagreement(actual: list[np.ndarray], expected: list[np.ndarray], dtype: st
         if not error <= _TOLERANCE[dtype] * max(magnitude, 1e-2):
             return f"result {index} is off by {error:.3g} in {magnitude:.3g}"
     return None
+
+
+def agrees_with(reference: Contestant, dtype: str) -> Callable[[Any, Any], Judge]:
+    """Return a case's `judge`, which compares each result with that of `reference`."""
+
+    def judge(spec: Any, inputs: Any) -> Judge:
+        expected = sample(reference(spec, inputs)())
+        return lambda result: disagreement(sample(result), expected, dtype)
+
+    return judge

@@ -1,120 +1,83 @@
-"""A case's timings side by side, the table of them, and the targets they are held to."""
+"""A suite's rows as Markdown, for the terminal and for docs/performance.md."""
 
 import math
+import operator
+import re
 import statistics
-from dataclasses import dataclass
-from typing import Self
+from collections.abc import Iterable
+from pathlib import Path
 
-from bench.cases import Case
-from bench.peers import PEERS
-from bench.store import COPIES, FASTLIK, NO_FORM, WRONG, Store
-from bench.timing import format_seconds, markdown_table, verdict
+from bench.case import FASTLIK, LIMITS, NO_FORM, Row
+from bench.suites import Suite
 
-ABSENT = "absent"
-NEAR_LIMIT = 1.2  # a case this close to a copy of its bytes has met its target
-_TRUSTED_LIMIT = 5e-4  # seconds; a shorter copy is slowed by Python and by waking its threads
+PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
 
 
-@dataclass
-class Row:
-    """Seconds for each contestant, or a word that says why there are none."""
-
-    case: Case
-    ours: float | str
-    peers: dict[str, float | str]
-    limit: float | str
-    saved: set[str]  # who was timed in an earlier run
-
-    @classmethod
-    def read(cls, store: Store, case: Case, peers: list[str], run: str) -> Self:
-        names = [FASTLIK, *(peer for peer in peers if PEERS[peer].installed), *COPIES]
-        timings = {name: store.get(case, name) for name in names}
-        seconds = {name: timing.seconds for name, timing in timings.items()}
-        return cls(
-            case,
-            ours=seconds[FASTLIK],
-            peers={peer: seconds.get(peer, ABSENT) for peer in peers},
-            limit=min((seconds[name] for name in COPIES), key=_or_infinity),
-            saved={name for name, timing in timings.items() if timing.run != run},
-        )
-
-    @property
-    def fastest(self) -> str:
-        return min(self.peers, key=lambda peer: _or_infinity(self.peers[peer]))
-
-    def speedup(self, peer: str | None = None) -> float:
-        """Return a peer's time over ours, by default the fastest's; 0 if either has none."""
-        theirs = self.peers[peer or self.fastest]
-        return 0 if isinstance(theirs, str) else theirs / _or_infinity(self.ours)
-
-    @property
-    def over_limit(self) -> float:
-        return math.inf if isinstance(self.limit, str) else _or_infinity(self.ours) / self.limit
-
-    @property
-    def at_limit(self) -> bool:
-        return self.over_limit <= NEAR_LIMIT and self.limit >= _TRUSTED_LIMIT
+def format_seconds(seconds: float) -> str:
+    """Return three significant digits and a unit, such as "12.3 us"."""
+    for unit, size in (("ns", 1e-9), ("us", 1e-6), ("ms", 1e-3)):
+        if seconds < 999.5 * size:
+            return f"{seconds / size:.3g} {unit}"
+    return f"{seconds:.3g} s"
 
 
-def _or_infinity(seconds: float | str) -> float:
-    return math.inf if isinstance(seconds, str) else seconds
+def mean_of(figures: Iterable[float]) -> float:
+    """Return the geometric mean of those that are not NaN."""
+    known = [figure for figure in figures if not math.isnan(figure)]
+    return statistics.geometric_mean(known) if known else math.nan
+
+
+def _cells(row: Row) -> dict[str, str]:
+    cells = {"Case": row.name}
+    if row.lead() > 0:
+        cells["Lead"] = f"{row.lead():.2f}x"
+    for name, time in row.times.items():
+        if name not in LIMITS:
+            text = time if isinstance(time, str) else format_seconds(time)
+            cells[name] = f"**{text}**" if name == row.fastest_peer else text
+    if row.over_limit > 0:
+        cells["Limit"] = format_seconds(row.seconds(*LIMITS))
+        cells["Over limit"] = f"{row.over_limit:.2f}"
+    return cells | {name: score.text for name, score in row.scores.items()}
 
 
 def table(rows: list[Row]) -> str:
-    def cells(row: Row) -> list[str]:
-        def cell(name: str, seconds: float | str) -> str:
-            if isinstance(seconds, str):
-                return seconds
-            text = format_seconds(seconds) + "'" * (name in row.saved)
-            return f"**{text}**" if name == row.fastest else text
-
-        return [
-            str(row.case),
-            f"{row.speedup():.1f}x",
-            cell(FASTLIK, row.ours),
-            *(cell(*peer) for peer in row.peers.items()),
-            cell(COPIES[0], row.limit),
-            f"{row.over_limit:.2f}",
-        ]
-
-    peers = [PEERS[peer].title for peer in rows[0].peers]
-    header = ["Case", "Speed-up", "fastlik", *peers, "Copy", "Ours / copy"]
-    return markdown_table(header, map(cells, rows))
-
-
-def legend(rows: list[Row]) -> str:
-    lines = [
-        "Median time per call, allocation included. The speed-up is over the fastest peer (bold).",
-        "Copy is the time to move the same bytes into new arrays, on one thread or all.",
-        f"Under {format_seconds(_TRUSTED_LIMIT)} it is partly overhead, and no limit.",
-        f'"{NO_FORM}": the peer has no form of the case. "{ABSENT}": it is not installed.',
-    ]
-    if any(WRONG in (row.ours, *row.peers.values()) for row in rows):
-        lines.append(f'"{WRONG}": it raised an error or disagreed with NumPy, and was not timed.')
-    if any(row.saved for row in rows):
-        lines.append("A time marked ' was saved by an earlier run, not taken side by side.")
-    return "\n".join(lines)
-
-
-def geometric_mean(rows: list[Row], peer: str | None = None) -> float:
-    """Return the geometric mean of the speed-ups, which is 0 if any case has none."""
-    speedups = [row.speedup(peer) for row in rows]
-    return statistics.geometric_mean(speedups) if all(speedups) else 0
-
-
-def mean_target(rows: list[Row], factor: float) -> str:
-    mean = geometric_mean(rows)
-    measured = f"{mean:.2f}x over {len(rows)} cases"
-    return verdict(f"geometric mean at least {factor}x the fastest peer", measured, mean >= factor)
-
-
-def floor_target(rows: list[Row], factor: float) -> str:
-    under = [row for row in rows if row.speedup() < factor]
-    short = [row for row in under if not row.at_limit]
-    worst = min(short or rows, key=Row.speedup)
-    measured = (
-        f"{len(short)} short, {len(under) - len(short)} at the limit; "
-        f"worst {worst.speedup():.2f}x ({worst.case})"
+    """Return a table that also lines up as plain text: first column left, the others right."""
+    cells = list(map(_cells, rows))
+    header = list(dict.fromkeys(name for row in sorted(cells, key=len)[::-1] for name in row))
+    lines = [header, *([row.get(name, NO_FORM) for name in header] for row in cells)]
+    widths = [max(3, *map(len, column)) for column in zip(*lines, strict=True)]
+    lines.insert(1, ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])])
+    return "\n".join(
+        "| " + " | ".join([line[0].ljust(widths[0]), *map(str.rjust, line[1:], widths[1:])]) + " |"
+        for line in lines
     )
-    target = f"no case under {factor}x, unless within {NEAR_LIMIT}x of the copy"
-    return verdict(target, measured, not short)
+
+
+def report(suite: Suite, rows: list[Row], source: str, for_page: bool) -> str:
+    """Return the table and its summary. Only the terminal's says which targets were met."""
+    is_cut = suite.rows_on_page is not None
+    rows = sorted(rows, key=lambda row: row.lead() if row.lead() > 0 else 0) if is_cut else rows
+    lines = [f"- Cases: {len(rows)}"] * is_cut
+    for target in suite.targets:
+        if (figure := target.measure(rows)) is None:
+            continue
+        if not for_page:
+            side = "most" if target.meets is operator.le else "least"
+            verdict = "met" if target.meets(figure, target.bound) else "MISSED"
+            lines.append(f"- {target.what}: {figure:.3g} (at {side} {target.bound:g}: {verdict})")
+        elif is_cut or target.combine is statistics.geometric_mean:  # not to be read off the table
+            lines.append(f"- {target.what}: {figure:.3g}")
+    if not for_page and (mean := mean_of(row.seconds(FASTLIK) for row in rows)) > 0:
+        lines.append(f"- Geometric mean of fastlik's times: {format_seconds(mean)}")
+    shown = rows[: suite.rows_on_page] if for_page else rows
+    return "\n\n".join(filter(None, [shown and table(shown), "\n".join(lines), source]))
+
+
+def write_section(name: str, text: str, page: Path = PAGE) -> None:
+    """Replace what stands between the suite's markers, adding them at the end if it has none."""
+    start, end = f"<!-- bench {name} -->", "<!-- end -->"
+    old = page.read_text()
+    old += "" if start in old else f"\n{start}\n{end}\n"
+    section = f"{start}\n\n{text}\n\n{end}"
+    page.write_text(re.sub(f"{start}.*?{end}", lambda _: section, old, flags=re.DOTALL))

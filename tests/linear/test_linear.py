@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from threadpoolctl import threadpool_info
 
 import fastlik as fl
-from bench.timing import peak_memory
+from bench.machine import peak_memory
 from tests.kernels import oracle
 from tests.kernels.checks import assert_within
 from tests.kernels.oracle import BF16, F16, F32, F64
