@@ -51,6 +51,7 @@ class Case:
     per: int = 1  # a call's time is divided by this many steps, rows or elements
     turns: int = 3
     statistic: Callable[[list[float]], float] = statistics.median
+    drops_outrun: bool = False  # a peer that is far behind another after one turn gets no more
     before_turn: Callable[[str], object] = lambda contestant: None
     note: str = ""  # added to the name
 
@@ -81,6 +82,9 @@ class Row(NamedTuple):
         """Return the shortest time among these."""
         times = map(self.times.get, contestants)
         return min((time for time in times if isinstance(time, float)), default=math.nan)
+
+    def score(self, name: str) -> float:
+        return self.scores[name].value if name in self.scores else math.nan
 
     @property
     def fastest_peer(self) -> str | None:

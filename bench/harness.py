@@ -34,7 +34,7 @@ from bench.suites import all_suites
 
 _SAMPLE = 2e-4  # seconds; quick calls are timed in batches this long, far above the clock's cost
 _LONG_CALL = 0.02  # seconds; such a call needs no warming up
-_OUTRUN = 2  # a peer this many times slower than another gets no further turn
+_OUTRUN = 2  # times the best peer's time
 _PYTEST_OPTIONS = (
     "-q -rN --tb=short --disable-warnings --benchmark-quiet --benchmark-disable-gc "
     "--disable-plugin-autoload -p pytest_benchmark.plugin -p no:cacheprovider "
@@ -132,7 +132,7 @@ class Race:
         try:
             call = self.case.contestants[name](self.case.spec, self.inputs)
         except ModuleNotFoundError as error:
-            if error.name.startswith(("bench", FASTLIK)):
+            if (error.name or "").startswith(("bench", FASTLIK)):
                 raise
             self.times[name] = MISSING
             return
@@ -144,7 +144,7 @@ class Race:
         self.calls[name], self.times[name] = call, "agrees" if call else NO_FORM
 
     def _is_outrun(self, name: str) -> bool:
-        if name.startswith(FASTLIK) or name not in self.samples:
+        if not self.case.drops_outrun or name.startswith(FASTLIK) or name not in self.samples:
             return False
         rivals = filter(is_peer if is_peer(name) else LIMITS.__contains__, self.samples)
         return min(self.samples[name]) > _OUTRUN * min(self.times[rival] for rival in rivals)

@@ -15,7 +15,7 @@ def public_call(spec: Spec, inputs: Inputs) -> Call:
         return drop_in(spec, inputs)
 
     options = dict(inputs)
-    arrays = [options.pop(name) for name in list(inputs)[:2]]
+    arrays = [options.pop(name) for name in ("x", spec.parameters[0], "target") if name in inputs]
     if spec.axis != -1 or spec.function == "logsumexp":
         options["axis"] = spec.axis
     if spec.reduction != "mean":

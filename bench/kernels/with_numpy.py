@@ -31,7 +31,7 @@ def one_hot(spec: Spec, inputs: Inputs) -> Call | None:
     if spec.family != "cross_entropy" or spec.target != "labels":
         return None
     classes = formulas.along_classes(np.arange(spec.shape[spec.axis]), spec)
-    rows = np.empty_like(inputs["logits"](spec))
+    rows = np.empty_like(inputs["logits"], spec.computing_dtype)
     np.equal(np.expand_dims(inputs["target"], spec.axis), classes, out=rows)
     return _call(partial(_cross_entropy, rows=rows), spec, inputs)
 

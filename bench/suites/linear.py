@@ -19,14 +19,16 @@ WIDE = "x768x.*float32"
     least_lead("over PyTorch's best on the same", 1.8, "PyTorch", *CHUNKED, where=WIDE),
     at_most("Time over the bare products on the same", lambda row: row.over_limit, 1.25, WIDE),
     least_lead("with 64 features, where the loss dominates", 2, where="x64x"),
-    at_most("Most scratch, in MB", lambda row: row.scores["Scratch"].value, 128, "float32"),
+    at_most("Most scratch, in MB", lambda row: row.score("Scratch"), 128, "float32"),
     turn_ms=10,
 )
 def linear(options: Namespace) -> Iterator[Case]:
     """A language model's head: the loss and both gradients, and our scratch memory."""
     for spec in HEADS:
         spec = spec._replace(shape=sized(spec.shape, options))
-        yield linear_case(spec, scores=lambda *given: scratch(with_fastlik(*given)), turns=2)
+        yield linear_case(
+            spec, scores=lambda *given: scratch(with_fastlik(*given)), turns=2, drops_outrun=True
+        )
 
 
 @sweep(mean_lead(2), none_under(2), count=40, largest=2e9, turn_ms=10, on_request=list(CHUNKED))

@@ -64,8 +64,8 @@ FIGURES = {
 
 
 @suite(
-    at_most("A late epoch over an early one", lambda row: row.scores["Figure"].value, 1.1, "Epoch"),
-    at_most("Seconds after Ctrl-C", lambda row: row.scores["Figure"].value, 1, "Ctrl-C"),
+    at_most("A late epoch over an early one", lambda row: row.score("Figure"), 1.1, "Epoch"),
+    at_most("Seconds after Ctrl-C", lambda row: row.score("Figure"), 1, "Ctrl-C"),
 )
 def long_fits(options: Namespace) -> Iterator[Case]:
     """Late epochs against early ones, the wait after Ctrl-C, and peak memory."""

@@ -53,7 +53,7 @@ def _call_into_resident_out(spec: Spec) -> Call:
 
 @suite(
     # Resident memory moves by 2 MiB pages, one per thread or result.
-    at_most("Most memory beyond the results, in MB", lambda row: row.scores["Scratch"].value, 4.2),
+    at_most("Most memory beyond the results, in MB", lambda row: row.score("Scratch"), 4.2),
     at_most(
         "Most growth in time per element, from 50 to 500 MB", lambda row: row.seconds(FASTLIK), 1.2
     )._replace(combine=lambda times: max(np.divide(times[1::2], times[:-1:2]), default=math.nan)),

@@ -10,7 +10,7 @@ from statistics import fmean
 from typing import Any
 
 from bench.agreement import agrees_with
-from bench.case import FASTLIK, Call, Case, Row
+from bench.case import FASTLIK, Call, Case, Row, Setting
 from bench.kernels import Spec, kernel_case, make_inputs
 from bench.kernels.draw import draw_spec
 from bench.kernels.with_fastlik import public_call
@@ -91,7 +91,8 @@ def torch_step(options: Namespace) -> Iterator[Case]:
     ours, theirs = (partial(_step_with, name) for name in ("fastlik.torch", "torch.nn.functional"))
     for shape in NETWORKS:
         contestants, judge = {FASTLIK: ours, "PyTorch": theirs}, agrees_with(theirs, "float32")
-        yield Case(sized(shape, options), _network, contestants, judge, turns=20, statistic=fmean)
+        timing = {"setting": Setting(import_first="torch"), "turns": 20, "statistic": fmean}
+        yield Case(sized(shape, options), _network, contestants, judge, **timing)
 
 
 @sweep(

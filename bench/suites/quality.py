@@ -119,7 +119,7 @@ def uci(options: Namespace) -> Iterator[Case]:
     return _uci_cases(options, _ensemble_scores)
 
 
-@suite(at_most("NLL over NGBoost's", lambda r: r.scores["NLL"][0] - r.scores["Published"][0], 0.05))
+@suite(at_most("NLL over NGBoost's", lambda row: row.score("NLL") - row.score("Published"), 0.05))
 def uci_boosting(options: Namespace) -> Iterator[Case]:
     """The holdout NLL of LightGBM with our Gaussian objective."""
     return _uci_cases(options, _booster_scores)

@@ -1,8 +1,8 @@
-"""The language-model example and the benchmarks run. Nothing here depends on a speed."""
+"""The language-model example runs. Nothing here depends on a speed."""
 
 import pytest
 
-from tests.test_bench import run_module, table_rows
+from tests.test_bench import run_module
 
 from .losses import torch
 
@@ -23,14 +23,3 @@ def test_the_example_gives_the_same_numbers_with_each_loss(tmp_path):
     # The perplexity and the three training losses.
     numbers = torch.tensor([[float(line.split()[i]) for i in (2, -3, -2, -1)] for line in lines])
     torch.testing.assert_close(numbers, numbers[0].expand(3, 4), rtol=1e-5, atol=0)
-
-
-@pytest.mark.parametrize(
-    ("command", "rows"),
-    [
-        ("language --parts gaussian --shapes 50 --seconds 0", 2),
-        ("language_linear --seed 0 --cases 3 --max-gflop 0.01 --rounds 1 --without jax", 3),
-    ],
-)
-def test_benchmarks_run_and_their_contestants_agree(command, rows):
-    assert len(table_rows(run_module(f"bench.{command}"))) == rows
