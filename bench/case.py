@@ -51,7 +51,6 @@ class Case:
     per: int = 1  # a call's time is divided by this many steps, rows or elements
     turns: int = 3
     statistic: Callable[[list[float]], float] = statistics.median
-    drops_outrun: bool = False  # a peer that is far behind another after one turn gets no more
     before_turn: Callable[[str], object] = lambda contestant: None
     note: str = ""  # added to the name
 

@@ -34,7 +34,7 @@ from bench.suites import all_suites
 
 _SAMPLE = 2e-4  # seconds; quick calls are timed in batches this long, far above the clock's cost
 _LONG_CALL = 0.02  # seconds; such a call needs no warming up
-_OUTRUN = 2  # times the best peer's time
+_COSTLY_CALL = 0.2  # seconds, which is longer than a stall of a thread pool
 _PYTEST_OPTIONS = (
     "-q -rN --tb=short --disable-warnings --benchmark-quiet --benchmark-disable-gc "
     "--disable-plugin-autoload -p pytest_benchmark.plugin -p no:cacheprovider "
@@ -144,10 +144,9 @@ class Race:
         self.calls[name], self.times[name] = call, "agrees" if call else NO_FORM
 
     def _is_outrun(self, name: str) -> bool:
-        if not self.case.drops_outrun or name.startswith(FASTLIK) or name not in self.samples:
-            return False
-        rivals = filter(is_peer if is_peer(name) else LIMITS.__contains__, self.samples)
-        return min(self.samples[name]) > _OUTRUN * min(self.times[rival] for rival in rivals)
+        """Whether this is a costly peer that takes over twice as long as another."""
+        best = min((self.times[peer] for peer in self.samples if is_peer(peer)), default=0)
+        return is_peer(name) and min(self.samples.get(name, [0])) > max(2 * best, _COSTLY_CALL)
 
 
 def _settle() -> None:

@@ -30,6 +30,5 @@ def kernel_case(spec: Spec, **changes: Any) -> Case:
         "contestants": {FASTLIK: ours, **peers, **limits},
         "judge": agrees_with(with_numpy.lookup, spec.dtype),
         "setting": Setting(cpus=spec.threads, isa=spec.isa, import_first=spec.api),
-        "drops_outrun": spec.api == "numpy",
     }
     return Case(spec, make_inputs, **fields | changes)

@@ -26,9 +26,7 @@ def linear(options: Namespace) -> Iterator[Case]:
     """A language model's head: the loss and both gradients, and our scratch memory."""
     for spec in HEADS:
         spec = spec._replace(shape=sized(spec.shape, options))
-        yield linear_case(
-            spec, scores=lambda *given: scratch(with_fastlik(*given)), turns=2, drops_outrun=True
-        )
+        yield linear_case(spec, scores=lambda *given: scratch(with_fastlik(*given)), turns=2)
 
 
 @sweep(mean_lead(2), none_under(2), count=40, largest=2e9, turn_ms=10, on_request=list(CHUNKED))
