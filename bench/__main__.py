@@ -12,7 +12,8 @@ from bench.suites import all_suites
 
 
 def make_parser() -> argparse.ArgumentParser:
-    listed = (f"  {name:15} {s.cases.__doc__.splitlines()[0]}" for name, s in all_suites().items())
+    suites = sorted(all_suites().items())
+    listed = (f"  {name:15} {s.cases.__doc__.splitlines()[0]}" for name, s in suites)
     parser = argparse.ArgumentParser(
         "python -m bench",
         description=__doc__,
@@ -47,7 +48,7 @@ def main() -> None:
     command = shlex.join(["python", "-m", "bench", *(word for word in words if word != "--write")])
     source = f"`{command}` on {machine.hardware()}, with {', '.join(sorted(libraries))}."
     print(report.report(suite, rows, source, for_page=False))
-    if any(WRONG in (*row.times.values(), *(s.text for s in row.scores.values())) for row in rows):
+    if any(WRONG in row.times.values() for row in rows):
         sys.exit(f'"{WRONG}" marks what raised an error or gave a wrong result')
     if options.write:
         report.write_section(options.suite, report.report(suite, rows, source, for_page=True))

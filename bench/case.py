@@ -26,7 +26,7 @@ class Setting(NamedTuple):
 
     cpus: int | None = None  # every library sizes its pool from the CPUs that it starts with
     isa: str | None = None  # fastlik's instruction set
-    import_first: str | None = None
+    import_first: str = "numpy"  # a library that loads before fastlik
     narrowed: bool = False  # moved to one CPU once fastlik has loaded
     busy: bool = False  # beside a spinning process per CPU
 

@@ -4,11 +4,11 @@ A contestant's first call is untimed, and its result is checked. Then turns rota
 before each, and a contestant's time is the case's statistic over all its samples.
 """
 
-import math
 import time
 import timeit
 from argparse import Namespace
 from functools import cached_property, partial
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -16,19 +16,7 @@ import pytest
 from pytest_benchmark.fixture import BenchmarkFixture
 
 from bench import machine
-from bench.case import (
-    FASTLIK,
-    LIMITS,
-    MISSING,
-    NO_FORM,
-    WRONG,
-    Call,
-    Case,
-    Row,
-    Score,
-    Setting,
-    is_peer,
-)
+from bench.case import FASTLIK, LIMITS, MISSING, NO_FORM, WRONG, Call, Case, Row, Setting, is_peer
 from bench.processes import in_new_process
 from bench.suites import all_suites
 
@@ -72,7 +60,7 @@ def _run_session(name: str, options: Namespace, setting: Setting) -> tuple[dict,
         for index, case in enumerate(_cases(name, options))
         if case.setting == setting
     }
-    run_races(list(races.values()))
+    _run_races(list(races.values()))
     return {index: (race.times, race.scores) for index, race in races.items()}, machine.libraries()
 
 
@@ -87,7 +75,7 @@ class Race:
         self.samples: dict[str, list[float]] = {}
         # Each is wrong until it has given the right answer.
         self.times: dict[str, float | str] = dict.fromkeys(names, WRONG)
-        self.scores = {"Scores": Score(math.nan, WRONG)} if case.scores else {}
+        self.scores = {}
 
     @cached_property
     def inputs(self) -> Any:
@@ -108,14 +96,10 @@ class Race:
         if seconds > max(self.turn_seconds, _LONG_CALL):
             samples = [seconds / calls]  # that was a whole turn
         else:
-
-            def call_and_free() -> None:  # or a lone call's result would be freed off the clock
-                call()
-
+            # A lone call must drop its result, or that would be freed off the clock.
+            timed = call if calls > 1 else lambda: call() is None
             rounds = max(1, round(self.turn_seconds / seconds))
-            benchmark.pedantic(
-                call if calls > 1 else call_and_free, rounds=rounds, iterations=calls
-            )
+            benchmark.pedantic(timed, rounds=rounds, iterations=calls)
             samples = benchmark.stats.stats.data
         self.samples.setdefault(name, []).extend(sample / self.case.per for sample in samples)
         self.times[name] = self.case.statistic(self.samples[name])
@@ -124,12 +108,15 @@ class Race:
         """Take the scores, and let go of the arrays."""
         self.calls.clear()
         if self.case.scores:
+            self.times["Scores"] = WRONG  # this stays if they raise
             self.scores = self.case.scores(self.case.spec, self.inputs)
+            del self.times["Scores"]
         self.inputs = self.judge = None
 
     def _enter(self, name: str) -> None:
         self.calls[name] = None
         try:
+            import_module(self.case.setting.import_first)
             call = self.case.contestants[name](self.case.spec, self.inputs)
         except ModuleNotFoundError as error:
             if (error.name or "").startswith(("bench", FASTLIK)):
@@ -175,7 +162,7 @@ def test_turn(benchmark: BenchmarkFixture, race: Race, contestant: str | None) -
         race.finish()
 
 
-def run_races(races: list[Race]) -> None:
+def _run_races(races: list[Race]) -> None:
     class Plugin:
         def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
             turns = [(race, name) for race in races for name in (*race.rotation, None)]

@@ -19,7 +19,7 @@ def copies(ours: Contestant, arrays_read: Callable[[Any], Iterable]) -> dict[str
 
     def copy(threads: int | None, spec: Any, inputs: Any) -> Call:
         read = sum(getattr(array, "nbytes", 0) for array in arrays_read(inputs))
-        written = [part.nbytes for part in parts(ours(spec, inputs)()) if np.ndim(part)]
+        written = [part.nbytes for part in parts(ours(spec, inputs)()) if getattr(part, "ndim", 0)]
         return copy_call(read, written, threads or fl.get_num_threads())
 
     return {"Copy": partial(copy, 1), "Threaded copy": partial(copy, None)}

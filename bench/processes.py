@@ -48,7 +48,7 @@ def _confine(cpus: int | None) -> None:
 def _run_job(file: Path) -> None:
     setting, pickled = pickle.loads(file.read_bytes())
     _confine(setting.cpus)
-    if setting.import_first and find_spec(setting.import_first):
+    if find_spec(setting.import_first):
         import_module(setting.import_first)
     import_module("fastlik")
     _confine(1 if setting.narrowed else None)

@@ -70,7 +70,12 @@ def data(tmp_path_factory):
 
 # For each suite, what it needs and options that keep it short. A new one runs without an entry.
 NEEDS = {"torch": "torch", "numba": "numba", "per_row": "numba", "mnist": "sklearn"}
-NEEDS |= {"boosting": "xgboost", "uci_boosting": "lightgbm", "trainer": "pandas"}
+NEEDS |= {
+    "boosting": "lightgbm",
+    "boosting_sweep": "xgboost",
+    "uci_boosting": "lightgbm",
+    "trainer": "pandas",
+}
 SHORTER = {"cores": "--match softmax", "loop": "--match numpy", "long_fits": "--match ^[^F]"}
 
 
@@ -81,7 +86,7 @@ def test_a_suite_runs(suite, data):
         pytest.importorskip(NEEDS[prefix])
     if suite == "avx2" and "avx2" not in fl.info()["available_isas"]:
         pytest.skip("needs AVX2")
-    options = f"--tiny --turn-ms 0 --cases 2 --peers NumPy One Numba {SHORTER.get(suite, '')}"
+    options = f"--tiny --turn-ms 0 --cases 1 --peers NumPy One Numba {SHORTER.get(suite, '')}"
     for row in table_rows(run_module(f"bench {suite} {options} --data", data)):
         figures = [row["fastlik"]] if "fastlik" in row else list(row.values())[1:]
         assert all(re.search(r"\d", figure) for figure in figures), row

@@ -24,10 +24,10 @@ def kernel_case(spec: Spec, **changes: Any) -> Case:
     """Return the case for `spec`, with `changes` to any of its fields."""
     ours, peers = with_fastlik.public_call, PEERS
     if spec.api == "torch":  # torch.compile cannot trace the checks in PyTorch's Gaussian loss
-        peers = {name: PEERS[name] for name in ["PyTorch", "torch.compile"][: 2 - spec.elementwise]}
-    limits = copies(with_numpy.lookup if spec.api == "torch" else ours, dict.values)
+        names = ["PyTorch"] if spec.elementwise else ["PyTorch", "torch.compile"]
+        peers = {name: PEERS[name] for name in names}
     fields = {
-        "contestants": {FASTLIK: ours, **peers, **limits},
+        "contestants": {FASTLIK: ours, **peers, **copies(ours, dict.values)},
         "judge": agrees_with(with_numpy.lookup, spec.dtype),
         "setting": Setting(cpus=spec.threads, isa=spec.isa, import_first=spec.api),
     }

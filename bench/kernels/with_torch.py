@@ -6,7 +6,6 @@ from types import ModuleType
 
 import numpy as np
 import torch
-import torch._inductor.config
 import torch.nn.functional as F
 
 from bench.case import Call
@@ -16,9 +15,6 @@ from bench.kernels.likelihoods import LIKELIHOODS
 from bench.kernels.spec import Spec
 
 Tensors = dict[str, torch.Tensor]
-
-# A pool of compile workers would still be starting up while somebody is being timed.
-torch._inductor.config.compile_threads = 1
 
 
 def eager(spec: Spec, inputs: Inputs) -> Call:
@@ -36,6 +32,9 @@ def drop_in(spec: Spec, inputs: Inputs) -> Call:
 
 def compiled(spec: Spec, inputs: Inputs) -> Call:
     """Loss and gradient in one graph, which spares the call autograd's engine."""
+    from torch._inductor import config
+
+    config.compile_threads = 1  # a pool of workers would still be starting while somebody is timed
     torch.compiler.reset()  # past a few recompilations, PyTorch falls back to eager
     tensors, names = _tensors(spec, inputs), spec.parameters
     forward = partial(_forward, F, spec, True)

@@ -43,7 +43,7 @@ def _in_numpy(spec: Spec, work: tuple) -> Call:
 
 @sweep(*SWEEP_TARGETS, count=60, largest=10 * CACHE_BYTES, turn_ms=3)
 def numba_sweep(dice: Dice, largest_bytes: float) -> Case:
-    """Drawn calls on a matrix or vector, on one thread as inside the caller's own parallel loop."""
+    """Drawn calls from compiled code, on one thread as inside the caller's parallel loop."""
     spec = draw_spec(dice, largest_bytes)
     while "16" in spec.dtype or (spec.elementwise and spec.family != "gaussian_nll"):
         spec = draw_spec(dice, largest_bytes)

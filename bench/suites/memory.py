@@ -32,44 +32,46 @@ TEMPLATES = (
     "gaussian_nll_and_grad 1x4 float64 layout=F sample_weight scale=var scale_per=column",
     "gaussian_nll 1 bfloat16 scale=sigma scale_per=scalar",
 )
+SMALLER = f"{FASTLIK}, on a tenth"
 
 
-def scratch(call: Call, allocates: bool = True) -> dict[str, Score]:
-    """Return the rise in peak memory during `call`, less the arrays that it makes and returns."""
-    results = []
-    peak = peak_memory(lambda: results.extend(parts(call())))
-    megabytes = max(0, peak - allocates * sum(np.asarray(part).nbytes for part in results)) / 1e6
-    return {"Scratch": Score(megabytes, f"{megabytes:.1f} MB")}
+def scratch(*calls: Call, allocates: bool = True) -> dict[str, Score]:
+    """Return the most that a call raises peak memory by, less the arrays that it returns."""
+
+    def megabytes(call: Call) -> float:
+        results = []
+        peak = peak_memory(lambda: results.extend(parts(call())))
+        return max(0, peak - allocates * sum(np.asarray(part).nbytes for part in results)) / 1e6
+
+    most = max(map(megabytes, calls))
+    return {"Scratch": Score(most, f"{most:.1f} MB")}
 
 
-def _call_into_resident_out(spec: Spec) -> Call:
+def _call(template: Spec, size: float) -> Call:
+    length = size / np.dtype(template.dtype).itemsize / math.prod(template.shape)
+    shape = tuple(math.ceil(length) if old == 1 else old for old in template.shape)
+    spec = replace(template, shape=shape, out=False)
     inputs = make_inputs(spec)
-    if spec.out:
+    if template.out:
         inputs["out"] = out_maker(spec, inputs)()
         for array in parts(inputs["out"]):
-            array.fill(0)
-    return public_call(replace(spec, out=False), inputs)
+            array.fill(0)  # makes it resident
+    return public_call(spec, inputs)
 
 
 @suite(
     # Resident memory moves by 2 MiB pages, one per thread or result.
     at_most("Most memory beyond the results, in MB", lambda row: row.score("Scratch"), 4.2),
-    at_most(
-        "Most growth in time per element, from 50 to 500 MB", lambda row: row.seconds(FASTLIK), 1.2
-    )._replace(combine=lambda times: max(np.divide(times[1::2], times[:-1:2]), default=math.nan)),
-    turn_ms=0,
+    at_most("Most growth in time per element", lambda row: 0.1 / row.lead(SMALLER), 1.2),
     rows_on_page=0,
 )
 def memory(options: Namespace) -> Iterator[Case]:
-    """Scratch memory and time per element, with a main input of 50 MB and of 500 MB."""
+    """Scratch memory and time, with the axis of length 1 grown to 500 MB and to a tenth of that."""
+    size = 5e4 if options.tiny else 5e8
     for template in map(Spec.parse, TEMPLATES):
-        for size in (5e3, 5e4) if options.tiny else (5e7, 5e8):
-            length = size / np.dtype(template.dtype).itemsize / math.prod(template.shape)
-            shape = tuple(math.ceil(length) if old == 1 else old for old in template.shape)
-            yield Case(
-                replace(template, shape=shape),
-                _call_into_resident_out,
-                {FASTLIK: lambda spec, call: call},
-                scores=lambda spec, call: scratch(call, allocates=not spec.out),
-                per=math.prod(shape),
-            )
+        yield Case(
+            template,
+            lambda spec: (_call(spec, size), _call(spec, size / 10)),
+            {FASTLIK: lambda _, calls: calls[0], SMALLER: lambda _, calls: calls[1]},
+            scores=lambda spec, calls: scratch(*calls, allocates=not spec.out),
+        )

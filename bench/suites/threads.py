@@ -68,15 +68,13 @@ def _step(loss_and_grad: Callable, _shape: tuple[int, ...], layer: tuple) -> Cal
 @suite(least_lead("over the same step in NumPy", 1), turn_ms=200)
 def loop(options: Namespace) -> Iterator[Case]:
     """`X @ W`, the loss and gradient, and `X.T @ g`: BLAS's threads and ours take turns."""
-    ours, numpy = (
-        partial(_step, f) for f in (fl.cross_entropy_and_grad, numpy_cross_entropy_and_grad)
-    )
+    numpy = partial(_step, numpy_cross_entropy_and_grad)
     for first in "numpy", "torch":  # PyTorch brings its own OpenMP settings
         for rows, classes in zip(ROWS, CLASSES, strict=True):
             yield Case(
                 sized((rows, 128, classes), options),
                 _layer,
-                {FASTLIK: ours, "NumPy": numpy},
+                {FASTLIK: partial(_step, fl.cross_entropy_and_grad), "NumPy": numpy},
                 agrees_with(numpy, "float32"),
                 setting=Setting(import_first=first),
                 statistic=fmean,
