@@ -4,6 +4,7 @@ import argparse
 import re
 import shlex
 import sys
+import time
 from pathlib import Path
 
 from bench import harness, machine, report
@@ -41,13 +42,17 @@ def make_parser() -> argparse.ArgumentParser:
 def main() -> None:
     options = make_parser().parse_args()
     suite = all_suites()[options.suite]
+    start, others = time.monotonic(), machine.others_cpu_seconds()
     rows, libraries = harness.measure(options.suite, options)
+    seconds, others = time.monotonic() - start, machine.others_cpu_seconds() - others
     if not rows:
         sys.exit("no case matches, or there is no data set for it under --data")
     words = ("DATA" if Path(word) == options.data else word for word in sys.argv[1:])
     command = shlex.join(["python", "-m", "bench", *(word for word in words if word != "--write")])
     source = f"`{command}` on {machine.hardware()}, with {', '.join(sorted(libraries))}."
     print(report.report(suite, rows, source, for_page=False))
+    # A busy neighbour stalls the peers' thread pools far more than ours, and inflates the lead.
+    print(f"It took {seconds:.0f} s, while other processes used {others / seconds:.0%} of a CPU.")
     if any(WRONG in row.times.values() for row in rows):
         sys.exit(f'"{WRONG}" marks what raised an error or gave a wrong result')
     if options.write:

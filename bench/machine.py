@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import os
 import platform
 import re
 import sys
@@ -33,6 +34,14 @@ def libraries() -> set[str]:
         for pool in threadpool_info()
         if pool["user_api"] == "blas"
     }
+
+
+def others_cpu_seconds() -> float:
+    """Return the CPU time used so far outside this process and its children (Linux only)."""
+    if sys.platform != "linux":
+        return 0
+    user, nice, system = map(int, Path("/proc/stat").read_text().split()[1:4])
+    return (user + nice + system) / os.sysconf("SC_CLK_TCK") - sum(os.times()[:4])
 
 
 def peak_memory(call: Call) -> int:

@@ -9,8 +9,8 @@ from functools import partial
 from statistics import fmean
 from typing import Any
 
-from bench.agreement import agrees_with
-from bench.case import FASTLIK, Call, Case, Row, Setting
+from bench.agreement import disagreement, sample
+from bench.case import FASTLIK, Call, Case, Judge, Row, Setting
 from bench.kernels import Spec, kernel_case, make_inputs
 from bench.kernels.draw import draw_spec
 from bench.kernels.with_fastlik import public_call
@@ -47,6 +47,12 @@ def _in_dtype(dtype: str, spec: Spec, _inputs: object) -> Call:
     return public_call(spec, make_inputs(spec))
 
 
+def _has_same_loss(spec: Spec, inputs: dict) -> Judge:
+    """A mean's gradient over so many logits underflows in float16, so it cannot be compared."""
+    expected = sample(public_call(spec, inputs)()[0])
+    return lambda result: disagreement(sample(result[0]), expected, "bfloat16")
+
+
 def _gain_from_16_bits(row: Row) -> float:
     return row.seconds(FASTLIK) / max(map(row.seconds, NARROW))
 
@@ -57,7 +63,7 @@ def torch_16_bit(options: Namespace) -> Iterator[Case]:
     contestants = {FASTLIK: public_call} | {n: partial(_in_dtype, t) for n, t in NARROW.items()}
     for shape in "512x50257", "32768x1000":
         spec = spelled(f"cross_entropy_and_grad {shape} float32 api=torch", options)
-        yield kernel_case(spec, contestants=contestants, judge=agrees_with(public_call, "bfloat16"))
+        yield kernel_case(spec, contestants=contestants, judge=_has_same_loss)
 
 
 def _network(shape: tuple[int, ...]) -> Callable[[Callable], Any]:
@@ -85,14 +91,20 @@ def _step_with(module: str, _shape: tuple[int, ...], step: Callable) -> Call:
     return partial(step, pkgutil.resolve_name(module).cross_entropy)
 
 
+def _is_near_next_loss(shape: tuple[int, ...], step: Callable) -> Judge:
+    """The model learns as it is timed, so a loss is compared with PyTorch's one step later."""
+    later = _step_with("torch.nn.functional", shape, step)
+    return lambda loss: disagreement(sample(loss), sample(later()), "float32")
+
+
 @suite(least_lead("of a step", 0.97), turn_ms=25)
 def torch_step(options: Namespace) -> Iterator[Case]:
     """The mean time of an SGD step of a two-layer network: rows x width x classes."""
     ours, theirs = (partial(_step_with, name) for name in ("fastlik.torch", "torch.nn.functional"))
+    contestants = {FASTLIK: ours, "PyTorch": theirs}
+    timing = {"setting": Setting(import_first="torch"), "turns": 20, "statistic": fmean}
     for shape in NETWORKS:
-        contestants, judge = {FASTLIK: ours, "PyTorch": theirs}, agrees_with(theirs, "float32")
-        timing = {"setting": Setting(import_first="torch"), "turns": 20, "statistic": fmean}
-        yield Case(sized(shape, options), _network, contestants, judge, **timing)
+        yield Case(sized(shape, options), _network, contestants, _is_near_next_loss, **timing)
 
 
 @sweep(
