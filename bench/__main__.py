@@ -44,7 +44,7 @@ def main() -> None:
     suite = all_suites()[options.suite]
     start, others = time.monotonic(), machine.others_cpu_seconds()
     rows, libraries = harness.measure(options.suite, options)
-    seconds, others = time.monotonic() - start, machine.others_cpu_seconds() - others
+    seconds, others = time.monotonic() - start, max(0, machine.others_cpu_seconds() - others)
     if not rows:
         sys.exit("no case matches, or there is no data set for it under --data")
     words = ("DATA" if Path(word) == options.data else word for word in sys.argv[1:])
