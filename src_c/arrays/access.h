@@ -5,8 +5,8 @@
 #include "fastlik.h"
 #include "simd/shuffle.h"
 
-/* Beyond this, inputs and outputs together do not stay in cache, so reading an output's old lines
- * in is wasted. */
+/* Above this size, inputs and outputs together do not stay in cache, so non-temporal stores pay:
+ * they avoid reading the output's cache lines before overwriting them. */
 #define STREAMED_BYTES (48 << 20)
 
 typedef enum {
@@ -55,7 +55,7 @@ FL_INLINE void v_store_whole(vector_access access, void *data, int64_t at, vreal
     }
 }
 
-/* The other accesses have no partial vectors, so a few elements go by way of a whole one. */
+/* Only PACKED has partial loads and stores. The other layouts copy through this padded buffer. */
 typedef union {
     FL_ALIGNED real reals[2 * LANES];
     uint16_t halves[LANES];

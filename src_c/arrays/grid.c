@@ -4,7 +4,7 @@
 
 #define LINE_ELEMENTS 16 /* a cache line of float32, and the widest vector */
 
-/* Broadcast axes sort last. */
+/* A sort key. A stride of 0 wraps round to the largest value, so broadcast axes sort last. */
 static uint64_t closeness(int64_t stride) { return (uint64_t)llabs(stride) - 1; }
 
 static bool continues(const fl_axis *inner, const fl_axis *outer, int operand_count) {
@@ -56,8 +56,8 @@ void fl_grid_init(fl_grid *grid, int rank, const int64_t *shape, uint64_t axes,
     if (grid->rank == 0) grid->axis[grid->rank++] = (fl_axis){.size = 1};
 }
 
-/* Tiles of nearly equal size, in whole vectors where `most` allows, and so many that two or four
- * threads get equal shares. */
+/* Cuts the axis into nearly equal tiles of at most `most`, in whole vectors if possible. A count
+ * above 4 is rounded up to a multiple of 4, so that two or four threads get equal shares. */
 static void cut_axis(fl_axis *axis, int64_t most) {
     axis->tile_size = axis->size;
     axis->tile_count = 1;
@@ -104,7 +104,8 @@ int64_t fl_grid_tile_stride(const fl_grid *grid, int operand) {
     return advancing ? advancing->tile_size * advancing->stride[operand] : 0;
 }
 
-/* Takes this axis's digit off `index`. */
+/* `index` is a mixed-radix number with a digit per axis. Removes axis i's digit from it, and
+ * positions the tile along that axis. */
 static inline void locate_along(const fl_grid *grid, int i, int64_t *index, fl_tile *tile) {
     const fl_axis *axis = &grid->axis[i];
     int64_t digit = *index;

@@ -1,7 +1,9 @@
-/* Walking several strided arrays of one shape together, a tile at a time.
+/* Iterating over several strided arrays of one shape together, a tile at a time.
  *
- * A grid is the shape with its axes put in memory order and merged where every operand allows. A
- * tile is a rectangular part of it, and a box is where one operand keeps a tile's elements. */
+ * A grid is the shape with its axes sorted into memory order, and merged where every operand's
+ * strides allow. A tile is a rectangular piece of the grid. A box is one operand's view of a tile:
+ * a pointer, a type, and a size and stride per axis. A packed tile is contiguous, axis 0
+ * fastest. */
 #ifndef FL_ARRAYS_GRID_H
 #define FL_ARRAYS_GRID_H
 
@@ -40,15 +42,15 @@ typedef struct {
 void fl_grid_init(fl_grid *grid, int rank, const int64_t *shape, uint64_t axes,
                   const fl_array *operands, int operand_count);
 
-/* Cuts a grid that is not empty into tiles of at most `capacity` elements, inner axes first, so
- * that only a tile's outermost axis can fall short. If `also_along` is not 0, that axis gets a
- * cache line's worth too: it serves an operand that lies the other way. */
+/* Cuts a non-empty grid into tiles of at most `capacity` elements. Inner axes are taken whole for
+ * as long as they fit. If `also_along` is not 0, a tile also spans a cache line's worth of that
+ * axis, for the sake of an operand that is contiguous along it. */
 void fl_grid_cut(fl_grid *grid, int64_t capacity, int also_along);
 
-/* The axis along which an operand's elements are closest without being the same. */
+/* The axis of the operand's smallest nonzero stride. */
 int fl_grid_fastest_axis(const fl_grid *grid, int operand);
 
-/* Bytes from a tile to the one numbered next, most of the time. */
+/* Bytes from one tile to the next, except where the tile index wraps round an axis. */
 int64_t fl_grid_tile_stride(const fl_grid *grid, int operand);
 
 void fl_grid_locate(const fl_grid *grid, int64_t index, fl_tile *tile);
@@ -74,7 +76,7 @@ static inline void fl_box_start(fl_box *box, void *data, fl_dtype dtype) {
     box->elements = 1;
 }
 
-/* Outside the axes that the box has. */
+/* Adds an outermost axis, or merges it into the last one if the strides allow. */
 static inline void fl_box_add_axis(fl_box *box, int64_t size, int64_t stride) {
     if (size == 1) return;
     int last = box->rank - 1;

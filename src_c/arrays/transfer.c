@@ -1,9 +1,12 @@
+/* A box is copied by nested loops. Here `run` is the axis of the innermost loop, and `runs` that of
+ * the loop around it. A `stride` is in the array, in bytes; a `step` is in the tile, in
+ * elements. */
 #include "arrays/transfer.h"
 
 #include "arrays/access.h"
 #include "arrays/transpose.h"
 
-#define SHORT_RUN 8 /* scalar loops below this length spend more on starting than on moving */
+#define SHORT_RUN 8        /* in a shorter scalar loop, the setup costs more than the copying */
 #define SMALLEST_PAGE 4096 /* a shorter gap between two elements is in mapped memory */
 #define CONVERTED_ELEMENTS 2048
 
@@ -46,7 +49,7 @@ FL_INLINE void move_elements(char *restrict array, int64_t stride, real *restric
     }
 }
 
-/* At least LANES elements, unless they are PACKED. */
+/* `length` must be at least LANES, unless the access is PACKED. */
 FL_INLINE void move_vectors(vector_access access, void *array, real *tile, int64_t length,
                             direction way) {
     EACH_VECTOR(next, count, length, {
@@ -96,8 +99,8 @@ FL_INLINE void fill(real *tile, real value, int64_t length) {
 #define EACH_RUN(statement)                                                                        \
     for (int64_t i = 0; i < runs.size; i++, array += runs.stride, tile += runs.step) statement
 
-/* Whether each of these short runs can be loaded as one whole vector. That reads on into the gap
- * before the next run, and writes on into the part of the tile that comes next. */
+/* Whether each run, though shorter than a vector, can be copied as a whole vector. The extra lanes
+ * are read from the gap before the next run, and written where later runs will overwrite them. */
 static inline bool can_overrun(fl_box_axis run, fl_box_axis runs, fl_dtype dtype) {
     if (run.size >= LANES || run.step != 1 || runs.step != run.size) return false;
     return run.stride == 0 ||
@@ -168,7 +171,8 @@ FL_INLINE void move_runs_of_any_type(char *array, real *tile, fl_box_axis run, f
     }
 }
 
-/* The axis for the inner loop: the tile's own, unless that makes short scalar runs. */
+/* The axis for the inner loop: axis 0, unless that would make short scalar loops, in which case the
+ * longest axis. */
 static int choose_run_axis(const fl_box *box, direction way) {
     bool is_half = box->dtype == FL_FLOAT16 || box->dtype == FL_BFLOAT16;
     if (box->rank <= 1 || box->axis[0].size >= (is_half ? LANES : SHORT_RUN)) return 0;
@@ -232,7 +236,8 @@ static void move_plane(const fl_box *box, char *array, real *tile, direction way
                   rows.size, way);
         return;
     }
-    /* Other types are converted in their own order, some rows at a time. */
+    /* Other types are converted in the array's order, a few rows at a time, and transposed as
+     * real. */
     FL_ALIGNED real converted[CONVERTED_ELEMENTS];
     const int64_t chunk = CONVERTED_ELEMENTS / columns & -LANES;
     for (int64_t first = 0; first < rows.size; first += chunk) {

@@ -13,8 +13,8 @@ FL_INLINE vbits regrouping(int columns, int rows, direction way) {
     return ((LANE_NUMBERS - row * columns) * rows + row) % LANES;
 }
 
-/* Whether a vector may run on from one row into the next. A small gap can be read, but not written.
- */
+/* Whether a vector may extend past the end of a row into the next. A small gap between rows may be
+ * read, but not written. */
 FL_INLINE bool is_dense(matrix m, direction way) {
     return m.pitch == m.columns || (way == TO_COLUMNS && m.pitch > m.columns && m.pitch <= LANES);
 }
@@ -26,8 +26,8 @@ FL_INLINE real *take(real **p, int64_t step) {
     return taken;
 }
 
-/* Moves up to LANES rows by LANES columns, by way of `size` vectors. Unless `exact`, there are
- * LANES rows, and each of their vectors may run on into later rows. */
+/* Transposes up to LANES rows by LANES columns, using `size` vectors. Unless `exact`, there are
+ * LANES rows, and loads and stores are whole vectors, which may extend into later rows. */
 FL_INLINE void move_square(matrix m, column_vectors c, int size, vbits regroup, bool exact,
                            direction way) {
     const int rows = LANES / size, width = (int)m.columns;
@@ -61,12 +61,14 @@ FL_INLINE void move_square(matrix m, column_vectors c, int size, vbits regroup, 
 
 FL_INLINE void move_squares(const matrix m, const column_vectors c, int size, direction way) {
     vbits regroup = size < LANES ? regrouping((int)m.pitch, LANES / size, way) : LANE_NUMBERS;
-    /* The rows of the squares whose last vector stays within the matrix. */
+    /* Whole vectors reach `overrun` elements past a square's last row. They are used for the first
+     * `with_slack` rows, where that stays inside the matrix. */
     const int64_t overrun =
         (m.columns - 1) / LANES * LANES + LANES - (LANES / size - 1) * m.pitch - m.columns;
     int64_t with_slack = is_dense(m, way) ? m.rows & -LANES : 0;
     while (with_slack > 0 && (m.rows - with_slack) * m.pitch < overrun) with_slack -= LANES;
-    /* Last columns first: what a store runs on into is then always written again. */
+    /* Last columns first, so that whatever a store spills into the next row is overwritten
+     * later. */
     for (int64_t k = size < LANES ? 0 : (m.columns - 1) & -LANES; k >= 0; k -= LANES) {
         matrix square = {m.data + k, m.pitch, LANES, fl_min(m.columns - k, LANES)};
         column_vectors vectors = c;

@@ -1,4 +1,4 @@
-/* Between the rows of a matrix and vectors that run down its columns. */
+/* Transposing between a row-major matrix and vectors that each hold LANES rows of one column. */
 #ifndef FL_ARRAYS_TRANSPOSE_H
 #define FL_ARRAYS_TRANSPOSE_H
 

@@ -23,7 +23,7 @@ typedef struct {
 
 static fl_status sum_tiles(const void *context, int64_t begin, int64_t end, fl_sum *sums) {
     const weight_plan *plan = context;
-    /* Only a mean, which rescales them, takes weights beyond the computing type's range. */
+    /* Only a mean accepts weights beyond the computing type's range, because it rescales them. */
     const bool mean = plan->batch->mean;
     const real most = mean || plan->batch->computing_type == FL_FLOAT64 ? REAL_MAX : FLT_MAX;
     for (int64_t index = begin; index < end; index++) {

@@ -8,18 +8,18 @@
 #define survey_as_real FL_VARIANT(fl_survey_weights)
 #define survey_as_double FL_FLOAT64_VARIANT(fl_survey_weights)
 
-/* The one rule for weights: they are finite, and negative only where the caller allows that. */
+/* The lanes whose weight is not finite, or is negative when that is not allowed. */
 FL_INLINE vmask v_bad_weights(vreal weight, bool may_be_negative) {
     const vmask not_finite = v_not_less(v_abs(weight), v_splat(INFINITY));
     return may_be_negative ? not_finite : not_finite | v_less(weight, V_ZERO);
 }
 
-/* By that rule, and also no larger than `most`. */
+/* Whether all pass v_bad_weights and are at most `most` in magnitude. */
 bool weights_are_valid(const real *weights, int64_t length, real most, bool may_be_negative);
 
 typedef struct {
-    /* A power of two for every weight. A mean does not depend on its weights' scale, so that scale
-     * must not overflow or underflow. */
+    /* A power of two that multiplies every weight. A mean does not depend on the weights' scale, so
+     * very large or small weights are brought near 1 to avoid overflow and underflow. */
     double factor;
     double total; /* over the records, after `factor`; only for a mean */
 } weight_survey;
@@ -40,7 +40,8 @@ static inline bool weights_need_narrowing(fl_dtype dtype, double factor) {
     return factor != 1 || (dtype == FL_FLOAT64 && REAL_DTYPE != FL_FLOAT64);
 }
 
-/* Weights times `factor`. None becomes 0: a tiny weight must not skip its record. */
+/* Loads the weights times `factor`. One that would underflow to 0 becomes the smallest subnormal,
+ * because a weight of 0 would skip its record. */
 static inline void load_weights(const fl_box *box, double factor, double *restrict spare,
                                 real *restrict weights) {
     if (!weights_need_narrowing(box->dtype, factor)) {
@@ -58,7 +59,7 @@ static inline void load_weights(const fl_box *box, double factor, double *restri
     }
 }
 
-/* What multiplies each record's weighted gradient. With no weight at all, a mean has none. */
+/* The factor on each record's weighted gradient. It is 0 for a mean whose total weight is 0. */
 static inline real gradient_factor(const fl_batch *batch, double total_weight) {
     if (!batch->mean) return (real)batch->gradient_scale;
     if (isinf(total_weight)) return NAN;

@@ -1,6 +1,7 @@
-/* Cross-entropy, softmax, log_softmax and logsumexp: one pipeline, a tile of records at a time.
+/* Cross-entropy, softmax, log_softmax and logsumexp, which share one pipeline.
  *
- * categorical/plan.h says how the tiles are chosen, and categorical/tile.h what happens to each. */
+ * categorical/plan.h says how the work is divided and defines the words used for it.
+ * categorical/tile.h processes one tile of records. */
 #include "drivers/categorical/tile.h"
 #include "drivers/tables.h"
 #include "runtime/reduce.h"
@@ -25,7 +26,8 @@ static fl_status run(categorical_plan *plan, double totals[FL_MAX_SUMS]) {
     if (plan->records.elements == 0) return FL_OK;
     if (!fl_scratch()) return FL_NO_MEMORY;
     bool reads_blocks = plan->operand[LOGITS].data != NULL;
-    /* With few tiles the threads share each tile's segments instead. The bits are the same. */
+    /* If there are too few tiles to occupy the threads, or a tile's partial sums do not fit in
+     * scratch, the threads divide each tile's classes among them instead. The bits are the same. */
     bool shares_segments = reads_blocks && plan->classes.tile_count > 1 &&
                            (plan->records.tile_count < 4 * fl_thread_limit() ||
                             segment_sums_size(plan) > BUFFER_ELEMENTS);
@@ -43,7 +45,7 @@ static fl_status run(categorical_plan *plan, double totals[FL_MAX_SUMS]) {
     return status;
 }
 
-/* Given the goal and the operands that depend on it. */
+/* The caller has set the goal and the LOGITS, OUT and RESULTS operands. */
 static void plan_loss(categorical_plan *plan, const fl_cross_entropy_problem *problem) {
     const fl_batch *batch = &problem->batch;
     plan->loss = problem;
@@ -89,6 +91,7 @@ static fl_status cross_entropy_weight(const fl_cross_entropy_problem *problem, d
     return status;
 }
 
+/* Validates the target and totals the weights in a first pass, then computes the loss. */
 static fl_status run_after_checking_target(categorical_plan *plan, double *totals) {
     categorical_plan survey;
     plan_total_weight(&survey, plan->loss);
@@ -115,8 +118,8 @@ static fl_status cross_entropy(const fl_cross_entropy_problem *problem, double *
     if (status != FL_OK) return status;
 
     /* A mean's gradient needs the total weight first, and the logits may be overwritten only once
-     * all is known to be valid. Either takes a pass over the target. Without weights, guess instead
-     * that no record is skipped, and start again at the first that is. */
+     * the target is known to be valid. Either takes an extra pass over the target. An unweighted
+     * mean avoids it by assuming that no record is skipped, and starts again if one is. */
     bool needs_total = problem->gradient.data && batch->mean;
     bool checks_first = problem->gradient.data == problem->logits.data ||
                         (needs_total && (batch->sample_weight.data || problem->class_weight));

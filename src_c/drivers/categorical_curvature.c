@@ -1,10 +1,10 @@
-/* The boosters' derivatives for the Categorical, with a score for each class. The cross-entropy
- * kernel makes the gradient for a block of records, and the Hessian is derived from it while that
- * block is in cache.
+/* The gradient and diagonal Hessian of the cross-entropy, for gradient boosting with a score per
+ * class. The cross-entropy kernel computes the gradient for a block (here, a range of the records),
+ * and the Hessian is derived from it while it is in cache.
  *
  * Let a be a record's smoothed target times its class and sample weights, and m the sum of a. The
  * gradient is g = m p - a, so the Hessian's diagonal m p (1 - p) is (g + a) ((m - a) - g) / m.
- * Grouped that way, 1 - p keeps its digits when the label's p is near 1. */
+ * Grouped that way, 1 - p does not cancel when the label's p is near 1. */
 #include <stdlib.h>
 
 #include "arrays/sums.h"
@@ -21,15 +21,17 @@ typedef struct {
     int64_t block;      /* in records */
     int64_t block_step; /* from an element to the same one of the next block */
     int64_t score_bytes;
-    /* For each element of a record in C order, and for LANES more that run on into later ones: */
-    real *shared; /* what smoothing puts on its class */
+    /* Tables indexed by class. Each has LANES more entries, which wrap round into the following
+     * records, so that a vector can be loaded at any class. */
+    real *shared; /* smoothing / classes, times the class weight */
     real *class_of;
-    real_bits *record_of;
+    real_bits *record_of; /* how many times the index has wrapped */
     real shared_total;
 } multiclass_job;
 
+/* a = weight * shared, plus on_label at the label's class. scale = hessian_factor / m. */
 typedef struct {
-    vreal label, weight, on_label, scale; /* `scale` is the Hessian's factor over m */
+    vreal label, weight, on_label, scale;
 } record_target;
 
 /* The same for each record of a block, with room to load a vector from the last. */
@@ -69,7 +71,8 @@ static fl_status run_kernel(const multiclass_job *job, int64_t first, int64_t co
     return fl_cross_entropy(&problem, loss);
 }
 
-/* After the kernel has accepted the labels, which it does not read where the weight is 0. */
+/* Call this after the kernel has validated the labels. It does not validate those of weight 0, so
+ * they are replaced by 0 here. */
 static void find_targets(const multiclass_job *job, int64_t first, int64_t records,
                          block_targets *restrict targets) {
     const real *class_weight = job->round.class_weight;
@@ -103,7 +106,7 @@ FL_INLINE record_target splat_target(const block_targets *targets, int64_t at) {
                            v_splat(targets->on_label[at]), v_splat(targets->scale[at])};
 }
 
-/* For each lane, the record that is so many past the first. */
+/* Lane i gets the target of record first + past[i]. */
 FL_INLINE record_target spread_targets(const block_targets *targets, int64_t first,
                                        const real_bits *past) {
     vbits lanes;
@@ -122,7 +125,7 @@ FL_INLINE void prefetch(const void *array, int64_t bytes) {
 FL_INLINE void write_hessian(const multiclass_job *job, record_target target, vreal class_,
                              vreal shared, int64_t at, int count) {
     const fl_boosting_round *round = &job->round;
-    /* The kernel sees one block at a time, and so cannot look ahead to the next. */
+    /* Prefetch the next block for the kernel, which is given one at a time and cannot do so. */
     const int64_t next = at + job->block_step;
     prefetch(round->gradient, next * (int64_t)sizeof(real));
     prefetch(round->scores, next * job->score_bytes);
@@ -146,7 +149,7 @@ static void hessian_by_class(const multiclass_job job, const block_targets *targ
     }
 }
 
-/* Vectors run on from one record into the next, so that they are full for any number of classes. */
+/* A vector may span several records, so that every lane is used for any number of classes. */
 static void hessian_by_record(const multiclass_job job, const block_targets *targets, int64_t first,
                               int64_t records) {
     const int64_t classes = job.round.outputs, end = (first + records) * classes;
@@ -188,7 +191,7 @@ static fl_status differentiate_blocks(const void *context, int64_t begin, int64_
     return FL_OK;
 }
 
-/* In one allocation, which `shared` points to. False if there is no memory. */
+/* Fills the tables in one allocation, which is freed through `shared`. False if out of memory. */
 static bool tabulate_classes(multiclass_job *job) {
     const int64_t classes = job->round.outputs, length = classes + LANES;
     real *shared = job->shared = malloc(3 * (size_t)length * sizeof(real));

@@ -1,4 +1,4 @@
-/* The weight's gradient from its two factors: d_weight = G' hidden, a tile of classes at a time. */
+/* The weight's gradient from its two factors: d_weight = G' hidden, by ranges of the classes. */
 #include <string.h>
 
 #include "linear/plan.h"
@@ -32,7 +32,8 @@ static void multiply_tile(void *context, int64_t tile) {
                             .ldc = f->features});
 }
 
-/* Less the last rows whose `hidden` is all zeros, which is where the skipped records' are. */
+/* The number of rows, without the trailing ones whose `hidden` is all zeros, as skipped records'
+ * are. At least 1. */
 static int64_t count_rows(const fl_linear_factors *f) {
     const int64_t size = fl_itemsize(f->dtype), bytes = f->features * size;
     for (int64_t rows = f->rows; rows > 1; rows--) {

@@ -1,12 +1,14 @@
-/* The cross-entropy of hidden weight' + bias against labels, without holding all the logits. */
+/* The cross-entropy of logits = hidden weight' + bias against labels, without holding all the
+ * logits at once. In this folder, ' is the transpose. */
 #ifndef FL_LINEAR_H
 #define FL_LINEAR_H
 
 #include "fastlik.h"
 
-/* With few records, the weight's gradient G' hidden is far larger than its two factors. Each row of
- * this dense matrix holds one record's G, the gradient of its logits, and then its `hidden`. The
- * records that count come first, and then a row of zeros for each one skipped. */
+/* With few records, the weight's gradient G' hidden is far larger than its two factors, so they can
+ * be returned instead. Each row of this dense matrix holds one record's G, the gradient of its
+ * logits, and then its `hidden`. Skipped records are left out, and the matrix ends with a row of
+ * zeros for each. */
 typedef struct {
     void *data;
     fl_dtype dtype; /* float32 or float64 */

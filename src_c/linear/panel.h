@@ -1,4 +1,5 @@
-/* A panel: records that count, packed together, and the way back to where they came from. */
+/* Gathering the records that are not skipped into a panel (see plan.h), and scattering its results
+ * back to the caller's arrays. */
 #ifndef FL_LINEAR_PANEL_H
 #define FL_LINEAR_PANEL_H
 
@@ -7,7 +8,7 @@
 
 #define MAX_RUN 256
 
-/* Records that are neighbours along the grid's innermost axis. */
+/* A range of records that are consecutive along the grid's innermost axis. */
 typedef struct {
     int64_t first, count;
 } record_run;
@@ -19,11 +20,11 @@ typedef struct {
     int32_t *labels;
     double *weights;
     real *losses, *hidden_copy;
-    const real *hidden;      /* that copy, or the caller's rows if they lie packed */
+    const real *hidden;      /* hidden_copy, or the caller's rows if they are already packed */
     real *hidden_columns;    /* its transpose, if the plan asks for it */
-    real *logits;            /* and then their gradient */
-    real *d_hidden;          /* one sum for each part */
-    real *d_weight, *d_bias; /* sums over the stripe's panels; NULL if not wanted */
+    real *logits;            /* overwritten by their gradient */
+    real *d_hidden;          /* a partial sum for each range of the classes */
+    real *d_weight, *d_bias; /* sums over this task's panels; NULL if not wanted */
     bool is_first;           /* those sums hold nothing yet */
 } panel;
 
@@ -44,7 +45,7 @@ static inline fl_box *matrix_box(fl_box *box, const void *data, fl_dtype dtype, 
     return box;
 }
 
-/* Where an operand keeps a run of records. */
+/* The box of an operand's elements for a range of records. */
 static inline fl_box *run_box(fl_box *box, const linear_plan *plan, int operand, record_run run) {
     const fl_array *array = &plan->operand[operand];
     const fl_axis *axis = plan->records.axis;
@@ -69,7 +70,8 @@ static inline void store_zeros(const linear_plan *plan, int operand, record_run 
     store_box(&box, &zero);
 }
 
-/* The labels have been checked, so one outside the classes is skipped for one reason or another. */
+/* Whether a record is not skipped. The labels have been validated, so one that is out of range must
+ * be ignored or have weight 0. */
 static inline bool counts(const linear_plan *plan, double label, double weight) {
     const fl_cross_entropy_problem *loss = &plan->problem->loss;
     return !plan->skips_all && weight != 0 && label >= 0 && label < (double)plan->classes &&
@@ -95,7 +97,7 @@ static inline const real *view_hidden(const panel *p) {
     return p->hidden_copy;
 }
 
-/* Adds a run's records that count to the panel, and gives the others their zeros. */
+/* Adds a range of records to the panel, except the skipped ones, whose outputs are set to 0. */
 static inline void take_records(panel *p, record_run run) {
     const linear_plan *plan = p->plan;
     double labels[MAX_RUN], weights[MAX_RUN];
@@ -124,7 +126,7 @@ static inline void take_records(panel *p, record_run run) {
     }
 }
 
-/* Fills the panel from the records next .. end - 1, and returns the first that it left. */
+/* Fills the panel from records next .. end - 1. Returns the first record that it did not reach. */
 static inline int64_t gather(panel *p, int64_t next, int64_t end) {
     const int64_t inner = p->plan->records.axis[0].size, capacity = p->plan->panel_rows;
     p->rows = p->run_count = 0;

@@ -1,5 +1,5 @@
-/* The loop over panels: gather records, make their logits, turn those into their gradient in place
- * with the cross-entropy kernel, and propagate it. linear/plan.h says how the work is cut up. */
+/* The loop over panels: gather records, compute their logits, overwrite those with their gradient
+ * using the cross-entropy kernel, and backpropagate it. linear/plan.h defines the words used. */
 #include <stdlib.h>
 
 #include "arrays/weights.h"
@@ -7,9 +7,9 @@
 #include "runtime/system.h"
 #include "simd/sum.h"
 
-#define TOTAL_PIECE 8192 /* elements of a gradient that one task totals */
+#define TOTAL_PIECE 8192 /* elements per task when partial gradients are added up */
 
-/* A gradient as the sum of several copies. The first copy may be the output itself. */
+/* A gradient held as partial sums, one per task. The first may be stored in the output itself. */
 typedef struct {
     fl_array out;
     int64_t length, copies;
@@ -48,7 +48,7 @@ static bool start_sum(split_sum *sum, fl_array out, int64_t length, int64_t copi
     return true;
 }
 
-/* Returns the one block that holds the panel's arrays. */
+/* Returns the single allocation that holds the panel's arrays, or NULL. */
 static void *allocate_panel(panel *p) {
     const linear_plan *plan = p->plan;
     /* Rounded up so that each array starts on a cache line. */
@@ -111,7 +111,8 @@ static fl_status run_panel(panel *p, double *loss) {
         total(&sum);
         scatter(p, D_HIDDEN, p->d_hidden);
     }
-    /* The panel's logits lie among the factors, and the next panel's follow them. */
+    /* When the factors are the output, the logits' gradient is already in their rows. Append each
+     * record's `hidden`, and advance `logits` to the next panel's rows. */
     for (int64_t i = 0; plan->problem->factors && i < p->rows; i++, p->logits += plan->logits_step)
         memcpy(p->logits + plan->classes, p->hidden + i * plan->features,
                (size_t)plan->features * sizeof(real));

@@ -7,17 +7,17 @@
 
 #define SCRATCH_BYTES 112000000 /* with BLAS's buffers and the kernels', under 128 MB */
 #define STRIPE_SUMS_BYTES (SCRATCH_BYTES / 3)
-#define PART_CLASSES 256  /* with fewer, summing the parts' d_hidden rivals the products */
-#define STRIPE_ROWS 128   /* with fewer, summing the stripes' d_weight does */
+#define PART_CLASSES 256  /* with fewer per task, summing d_hidden rivals the products */
+#define STRIPE_ROWS 128   /* with fewer per task, summing d_weight rivals the products */
 #define LEAST_TASK 2000.0 /* nanoseconds of one product */
-#define PANEL_ROWS 512    /* each panel reads the whole weight again */
+#define PANEL_ROWS 512    /* enough to amortise reading the whole weight for each panel */
 #define CACHED_PANEL_BYTES (256 << 10)
 
 FL_DEFINE_DISPATCH(fl_linear_table, fl_linear)
 
 /* A power of two divides evenly among the usual numbers of threads. */
 static int64_t task_count(int64_t size, int64_t share) {
-    /* A second thread gains more than a share that is rather too small loses. */
+    /* A second thread is worth having even if each task gets only a quarter of `share`. */
     int64_t most = fl_max(size / share, fl_min(2, size / (share / 4))), count = 1;
     while (2 * count <= fl_min(most, MAX_TASKS)) count *= 2;
     return count;

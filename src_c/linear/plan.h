@@ -1,10 +1,14 @@
-/* How a linear cross-entropy is cut up. The cuts depend on the sizes alone, and so do the bits.
+/* How a linear cross-entropy is divided up, and the words that this folder uses for it. The
+ * division depends on the sizes alone, so the number of threads cannot change a result's bits.
  *
- * A gradient needs each row's whole logsumexp, so the logits are made a panel of whole rows at a
- * time. Threads share the work in one of two ways:
- *   parts    of a panel's classes. Each owns its rows of d_weight, and has its own sum of d_hidden.
- *   stripes  of the records, when the weight is small. Each has its own panel and its own sum of
- *            d_weight. */
+ * A record's gradient needs the logsumexp over all its classes, so the logits are computed for a
+ * panel at a time: a group of records, one per row, with every class. Threads share the work in one
+ * of two ways:
+ *   parts    are ranges of a panel's classes. Each writes its own rows of d_weight, and has its
+ *            own partial sum of d_hidden.
+ *   stripes  are ranges of the records, used when the weight matrix is small. Each has its own
+ *            panel and its own partial sum of d_weight.
+ * A tile here is the range of classes that one BLAS call covers. */
 #ifndef FL_LINEAR_PLAN_H
 #define FL_LINEAR_PLAN_H
 
@@ -14,10 +18,11 @@
 #define MAX_TASKS 16 /* parts or stripes */
 #define MAX_TILE_CLASSES 1024
 
-/* BLAS repacks its operands, which a thin product never repays. OpenBLAS has kernels that read them
- * in place, for up to SMALL_PRODUCT multiplications, so thin problems are cut into tiles that
- * small. Those kernels are slow unless one operand runs along the output's rows or columns, which
- * `hidden weight'` lacks until `hidden` is transposed. */
+/* BLAS repacks its operands, which does not pay for a product with a small dimension ("thin").
+ * OpenBLAS skips the repacking for products of up to SMALL_PRODUCT multiplications, so thin
+ * problems are cut into tiles that small. It is then slow unless one operand is contiguous along
+ * the output's rows or columns. In `hidden weight'` both are contiguous along the features, so
+ * `hidden` is transposed first. */
 #define SMALL_PRODUCT 1000000
 #define THIN_ROWS 64         /* four vectors */
 #define THIN_CLASSES 112     /* a narrower tile does worse than repacking */
@@ -33,11 +38,11 @@ typedef struct {
     int64_t stripes, parts; /* one of them is 1 */
     int64_t panel_rows, tile_classes;
     bool transposes_hidden; /* for the logits' product */
-    int64_t row_copies;     /* a panel's matrices of hidden's width: it, its transpose, d_hidden */
+    int64_t row_copies;     /* rows x features buffers: hidden, its transpose, d_hidden sums */
     int64_t logits_step;    /* elements between a panel's rows */
-    int products;           /* 1 to 3 */
+    int products;           /* how many of logits, d_hidden and d_weight are computed */
     double total_weight;
-    bool skips_all; /* a mean with no weight at all */
+    bool skips_all; /* a mean whose total weight is 0 */
 } linear_plan;
 
 /* A rough time for one product, on one thread. */

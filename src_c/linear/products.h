@@ -1,8 +1,8 @@
-/* A panel's matrix products, one part of the classes at a time. With G the logits' gradient:
+/* A panel's matrix products, for one task's range of the classes. With G the logits' gradient:
  *
  *   logits = hidden weight' + bias      d_hidden = G weight      d_weight = G' hidden
  *
- * A part goes tile by tile, so that both gradients take a tile of G from one trip to memory. */
+ * Both gradients are computed for one tile of G before the next, so G is read from memory once. */
 #ifndef FL_LINEAR_PRODUCTS_H
 #define FL_LINEAR_PRODUCTS_H
 
@@ -73,7 +73,7 @@ static inline void load_misaligned(const char *data, fl_dtype dtype, int64_t row
     }
 }
 
-/* The weight where it lies, if BLAS can read it there, and otherwise a copy in scratch. */
+/* The weight matrix in place, if BLAS can read it there, and otherwise a copy in scratch. */
 static inline matrix weight_tile(const fl_array *weight, span classes, span features) {
     const int64_t *strides = weight->strides, size = sizeof(real);
     const char *data = (char *)weight->data + classes.first * strides[0];
@@ -95,7 +95,8 @@ static inline matrix weight_tile(const fl_array *weight, span classes, span feat
     return (matrix){fl_scratch(), length, !inner};
 }
 
-/* The next of the fewest even pieces, at most `most` long, that reach from `first` to `end`. */
+/* Cuts first .. end - 1 into as few nearly equal pieces of at most `most` as possible, and returns
+ * the first piece. */
 static inline span next_piece(int64_t first, int64_t end, int64_t most) {
     int64_t left = end - first;
     if (left <= most) return (span){first, left};
@@ -106,7 +107,7 @@ static inline span next_piece(int64_t first, int64_t end, int64_t most) {
     for (span piece = next_piece(begin, end, most); piece.count > 0;                               \
          piece = next_piece(piece.first + piece.count, end, most))
 
-/* Parts start on cache lines, so that no two threads write to one. */
+/* Each task's classes start on a cache line, to avoid false sharing. */
 static inline int64_t part_start(const linear_plan *plan, int64_t part) {
     int64_t start = fl_part_start(plan->classes, plan->parts, part);
     return part == plan->parts ? start : start & -(64 / (int64_t)sizeof(real));

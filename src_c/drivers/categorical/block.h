@@ -1,9 +1,9 @@
-/* A block of records and classes, as the passes see it.
+/* A block of records and classes (see plan.h), in the layout that the passes over it read.
  *
- * A block is a few strips, each a contiguous run of reals. With lanes along classes, a strip is one
- * record. With lanes across records it is LANES records, with one vector per class. The passes
- * are the same for both: only spreading a record's value over a strip's lanes, and collecting the
- * lanes again, differ. */
+ * A block is stored as strips, each a contiguous array of reals. With lanes along classes, a strip
+ * is one record. With lanes across records it is LANES records, with one vector per class. The
+ * passes are the same code for both, except where they broadcast a per-record value to a strip's
+ * lanes or reduce those lanes to per-record values. */
 #ifndef FL_CATEGORICAL_BLOCK_H
 #define FL_CATEGORICAL_BLOCK_H
 
@@ -31,10 +31,10 @@ typedef struct {
     fl_tile tile;
     int count;
     const real *weight;   /* 0 for a skipped record; NULL if every weight is 1 */
-    const int64_t *label; /* a class, even for a skipped record; NULL if there are none */
+    const int64_t *label; /* in range even for a skipped record; NULL without labels */
 } record_set;
 
-/* Passes take a copy, so that the compiler knows that no store changes it. */
+/* Passes take this by value, so that the compiler knows that their stores cannot change it. */
 typedef struct {
     const categorical_plan *plan;
     const fl_tile *record_tile, *class_tile;
@@ -50,12 +50,12 @@ typedef struct {
     strips logits, rows;
 } block;
 
-/* Counted from the block's first class; at least `classes` if it is in another block. */
+/* The label relative to the block's first class; at least `classes` if it is in another block. */
 FL_INLINE uint64_t label_in_block(const block *b, int64_t record) {
     return (uint64_t)(b->label[record] - b->first_class);
 }
 
-/* For short scalar work, whose loop would otherwise cost as much as its body. */
+/* Unrolled, because the bodies are so short that loop overhead would match them. */
 #define EACH_RECORD(r, b) FL_UNROLL_BY_4 for (int64_t r = 0; r < (b)->records; r++)
 
 /* Fills in `class_tile`, which must outlive the block. */
@@ -78,7 +78,7 @@ static inline void locate_block(block *b, const categorical_plan *plan, const re
     b->record_weight = set->weight;
     b->label = set->label;
     b->label_lanes = buffers->label_lanes;
-    /* One too large to be exact is still not one of the block's classes. */
+    /* A label too large to be exact as a real still matches none of the block's classes. */
     for (int r = 0; b->across && b->label && r < b->records; r++)
         buffers->label_lanes[r] = (real)(int32_t)label_in_block(b, r);
 }
@@ -110,8 +110,8 @@ FL_INLINE void fill_records(real *values, int count, real value) {
     for (int r = 0; r < count; r += LANES) v_store(values + r, v_splat(value));
 }
 
-/* Runs the statement with `name` the number of a strip's vectors before its last. The compiler
- * knows that number where a loop would cost more than its body. */
+/* Runs the statement with `name` set to the number of vectors in a strip, less one. For strips of
+ * up to three vectors it is a compile-time constant, which removes the loop overhead. */
 #define WITH_LEADING_VECTORS(name, length, ...)                                                    \
     do {                                                                                           \
         if ((length) > 3 * LANES)                                                                  \

@@ -1,12 +1,12 @@
-/* How a block's operands become strips, and how its output gets back to the array. */
+/* Loading a block's operands into strips (see block.h), and storing its output to the array. */
 #ifndef FL_CATEGORICAL_BLOCK_TRANSFER_H
 #define FL_CATEGORICAL_BLOCK_TRANSFER_H
 
 #include "arrays/transfer.h"
 #include "drivers/categorical/block.h"
 
-/* An operand's part of the block, as a matrix of reals whose rows are records if `by_record`, and
- * otherwise classes. It is the array itself if that is possible, or else a packed copy of `box`. */
+/* One operand's elements in the block, as a matrix of reals whose rows are records if `by_record`,
+ * and otherwise classes. It is the array itself if `is_direct`, or else a packed copy of `box`. */
 typedef struct {
     matrix matrix;
     bool by_record, is_direct;
@@ -32,7 +32,7 @@ static inline void find_matrix(const block *b, int operand, real *buffer, block_
                              tiles[outer]->elements, columns};
 }
 
-/* A matrix with one row per class, of any type that has vector access. */
+/* A matrix with one row per class, in any layout that arrays/access.h can load as vectors. */
 typedef struct {
     char *data;
     vector_access access;
@@ -79,7 +79,8 @@ FL_NOINLINE void store_class_rows(const block *b, class_rows m, real *data) {
     interleave_rows(b, m, data, false);
 }
 
-/* Whether an operand that lies by class can be converted on its way to or from strips. */
+/* Whether a column-major operand can be converted directly to or from strips, with no packed copy
+ * in between. False if it needs no conversion. */
 static inline bool find_class_rows(const block *b, int operand, class_rows *found) {
     const categorical_plan *plan = b->plan;
     if (!b->across || plan->by_record[operand] || plan->classes.rank > 1) return false;
@@ -92,7 +93,7 @@ static inline bool find_class_rows(const block *b, int operand, class_rows *foun
     return found->access != PACKED && found->access != NO_VECTOR_ACCESS;
 }
 
-/* Between a matrix and strips whose lanes run across records. */
+/* Copies a matrix to or from strips whose lanes run across records. */
 FL_INLINE void interleave(const block *b, matrix m, bool by_record, real *data, bool to_strips) {
     const column_vectors classes = {data, LANES, b->strip_length, true};
     const class_rows rows = {(char *)m.data, PACKED, m.pitch * (int64_t)sizeof(real), sizeof(real)};
@@ -121,7 +122,8 @@ static inline strips as_strips(const block *b, int operand, matrix loaded) {
     return (strips){strip_buffer(b, operand), b->strip_length};
 }
 
-/* Returns the matrix that the strips came by, which has no data if they needed none. */
+/* Returns the matrix that the strips were made from. Its data is NULL if they were converted
+ * directly from the array. */
 static inline matrix load_strips(const block *b, int operand, strips *loaded) {
     class_rows rows;
     if (!find_class_rows(b, operand, &rows)) {

@@ -8,7 +8,7 @@ typedef struct {
     vreal pivot, others;
 } split_sum;
 
-#define NOTHING (-V_ZERO) /* unlike +0, compilers know that adding it does nothing */
+#define NOTHING (-V_ZERO) /* x + -0 is always x, so compilers drop the add; x + 0 is not */
 
 FL_INLINE split_sum merge(pivot_kind kind, split_sum a, split_sum b) {
     vreal others = a.others + b.others;
@@ -31,8 +31,8 @@ FL_INLINE void add_term(pivot_kind kind, running_sum *sum, split_sum term) {
 typedef struct {
     pivot_kind kind;
     const real *source;
-    vreal label; /* for LABEL_PIVOT: how many vectors ahead each lane's is */
-    /* If the source holds logits, the walk takes their exps itself, and finds their maximum. */
+    vreal label; /* for LABEL_PIVOT: vectors to go until each lane's label */
+    /* If set, the source holds logits, whose exps and maximum are computed while summing. */
     bool takes_exps;
     vreal shift, max;
     prefetcher next_logits, out;
@@ -74,6 +74,7 @@ FL_INLINE split_sum sum_strip(sum_walk *walk, int64_t leading, int last_count) {
     return (split_sum){sum.pivot, lane_sum_value(sum.others)};
 }
 
+/* Reduces the lanes of LANES records at once, keeping each record's largest term as its PIVOT. */
 FL_INLINE void fold_about_largest(record_sums *sums, int first) {
     split_sum v[LANES];
     EACH_IN_GROUP(i, LANES) v[i] = (split_sum){sums->unfolded[PIVOT][i], sums->unfolded[OTHERS][i]};
@@ -106,7 +107,8 @@ FL_INLINE void sum_strips(pivot_kind kind, block b, bool across, strips exps, re
     }
 }
 
-/* Along classes, visiting each label is quicker than comparing each vector with it. */
+/* Moves each label's e into `pivot` and leaves 0 in its place. With lanes along classes, this is
+ * quicker than comparing every vector with the label. */
 static inline void take_out_labels(const block b, strips exps, real *pivot) {
     EACH_RECORD(r, &b) {
         const uint64_t k = label_in_block(&b, r);
@@ -119,7 +121,7 @@ static inline void take_out_labels(const block b, strips exps, real *pivot) {
     }
 }
 
-/* A label's own e may be 0 afterwards. */
+/* Sets PIVOT and OTHERS. May overwrite each label's e in `exps` with 0. */
 FL_NOINLINE void sum_exps(const block *b, strips exps, record_sums *sums) {
     const pivot_kind kind = b->plan->pivot;
     if (kind == NO_PIVOT) fill_records(sums->of[PIVOT], b->records, 0);
@@ -134,14 +136,14 @@ FL_NOINLINE void sum_exps(const block *b, strips exps, record_sums *sums) {
     });
 }
 
-/* Long rows whose exps are not wanted again need only one pass, which keeps memory busy throughout.
- * With fewer registers, separate passes are quicker. */
+/* If a long record's exps are not needed for the output, one fused pass does everything and
+ * overlaps the loads with the arithmetic. With under 32 registers, separate passes are quicker. */
 static inline bool sums_logits_directly(const block *b) {
     return FL_VECTOR_REGISTERS >= 32 && b->plan->pivot == LARGEST_PIVOT && !needs_exps(b->plan) &&
            !b->across && b->strip_length >= 32 * LANES;
 }
 
-/* As find_max, exponentiate and sum_exps, given SHIFT. */
+/* find_max, exponentiate and sum_exps fused into one pass. SHIFT must already be set. */
 FL_NOINLINE void sum_logits(const block *given, record_sums *sums) {
     const block b = *given;
     const int64_t leading = (b.strip_length - 1) / LANES;

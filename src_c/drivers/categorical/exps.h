@@ -1,30 +1,30 @@
 /* A block's exponentials, e = 2^EXP_LIFT exp(x - SHIFT), and each record's sum of them, S.
  *
- * SHIFT is 0 if the record's largest logit is of an ordinary size, and otherwise that logit. Not
- * subtracting saves a rounding, and lets one loop run over many short records. Either way S is at
- * least 1, so an e that underflows stands for a probability that does.
+ * SHIFT is 0 if the record's largest logit is between LEAST_UNSHIFTED and MOST_UNSHIFTED, and
+ * otherwise is that logit. Not subtracting saves a rounding, and lets one loop cover many short
+ * records. Either way S >= 1, so e underflows only if the probability e / S does too.
  *
- * S is kept as PIVOT + OTHERS, where PIVOT is one term: the label's, or else the largest. That
- * class's log probability is -log1p(OTHERS / PIVOT), which keeps its digits however small it is. */
+ * S is kept as PIVOT + OTHERS, where PIVOT is a single term: the label's, or else the largest. That
+ * class's log probability is -log1p(OTHERS / PIVOT), which stays accurate however near 0 it is. */
 #ifndef FL_CATEGORICAL_EXPS_H
 #define FL_CATEGORICAL_EXPS_H
 
 #include "drivers/categorical/outputs.h"
 #include "simd/exp.h"
 
-/* The ordinary sizes. Between them e is from 1 to 2^-35 REAL_MAX, which leaves room for a sum. */
+/* For logits in this range, 1 <= e <= 2^-35 REAL_MAX, which leaves room for a sum. */
 #define LEAST_UNSHIFTED BY_PRECISION(-22, -177)
 #define MOST_UNSHIFTED BY_PRECISION(42, 500)
-/* Sums that prove a largest logit ordinary: above LEAST_SUM a class, and below MOST_SUM. */
+/* With K classes, LEAST_SUM K <= S < MOST_SUM proves that the largest logit is in that range. */
 #define LEAST_SUM 2
 #define MOST_SUM BY_PRECISION(0x1p92f, 0x1p976)
 
-/* Whether a label's e is too small a part of S to divide by. */
+/* Whether the label's e is so small beside S that OTHERS / PIVOT could overflow. */
 FL_INLINE vmask is_remote(vreal pivot, vreal sum) {
     return v_less(pivot, sum * BY_PRECISION(0x1p-100f, 0x1p-900));
 }
 
-/* Returns whether any is not 0. */
+/* Sets each record's SHIFT from its MAX. Returns whether any shift is nonzero. */
 static inline bool choose_shifts(const block *b, record_sums *sums) {
     vmask any = v_first_lanes(0);
     for (int r = 0; r < b->records; r += LANES) {
@@ -37,8 +37,8 @@ static inline bool choose_shifts(const block *b, record_sums *sums) {
     return v_any(any);
 }
 
-/* Whether sums that were taken with no shift are what choose_shifts would have led to, and are all
- * that a label's loss needs. */
+/* Given sums computed with no shift, whether they prove that no record needed one, and that no
+ * label's e is too small to divide by. */
 static inline bool sums_are_ordinary(const block *b, const record_sums *sums) {
     const bool needs_pivot = b->label && b->plan->classes.tile_count == 1;
     const vreal least = v_splat(LEAST_SUM * (real)b->classes);
@@ -53,7 +53,7 @@ static inline bool sums_are_ordinary(const block *b, const record_sums *sums) {
 }
 
 #define EXP_GROUP (FL_VECTOR_REGISTERS / 4)
-#define SHORT_STRIP IN_REALS(256) /* worth a copy that makes one run of many */
+#define SHORT_STRIP IN_REALS(256) /* up to this, copy strips together to run a single loop */
 
 typedef struct {
     const real *logits;
@@ -88,7 +88,7 @@ FL_INLINE void exponentiate_run(exp_walk *walk, int64_t length, bool prefetches)
     if (length > 0) exponentiate_group(walk, 1, (int)length, prefetches);
 }
 
-/* A run is a row of `runs`: a strip, or all the strips, or one class of the logits' matrix. */
+/* Each row of `runs` is contiguous: one strip, all the strips joined, or one class's logits. */
 FL_INLINE void exponentiate_runs(const block *b, exp_walk walk, matrix runs, const real *shift,
                                  strips exps, bool prefetches) {
     for (int64_t i = 0; i < runs.rows; i++) {

@@ -1,10 +1,12 @@
-/* From each record's sums to its result, and to the factors for its outputs.
+/* From each record's sums to its result, and to the factors that outputs.h needs.
  *
- * With t the target row, s the smoothing and w the class weights, q = (1 - s) t + s sum(t) / K, and
+ * With x the logits, p their softmax, t the target row, w the class weights, s the smoothing and K
+ * classes, the smoothed target is q = (1 - s) t + s sum(t) / K, and
  *
  *   loss = -sum w q log p = sum w q (c - x) + A log1p(OTHERS / PIVOT),    A = sum w q,
  *
- * where c is the pivot's logit. Every term is at least 0, so nothing cancels. */
+ * where c is the logit whose exp is PIVOT (see exps.h). Every term is at least 0, so nothing
+ * cancels. In the code, `gap` is the first sum and `total` is A. */
 #ifndef FL_CATEGORICAL_FINISH_H
 #define FL_CATEGORICAL_FINISH_H
 
@@ -15,7 +17,7 @@
 #define SUMS_AT(kind) v_load(t->sums.of[kind] + r)
 #define SET_FACTOR(kind, value) v_store(t->factors.of[kind] + r, value)
 
-/* NaN for a record that holds +inf or only -inf. */
+/* `value`, or NaN if the record's logits include +inf or NaN, or are all -inf. */
 FL_INLINE vreal if_defined(vreal value, vreal sum) {
     return v_select(v_less(V_ZERO, sum) & v_less(sum, v_splat(INFINITY)), value, v_splat(NAN));
 }
@@ -55,7 +57,8 @@ typedef struct {
     real smoothing, unsmoothed, classes, mean_class_weight, gradient_factor;
 } loss_settings;
 
-/* `ordinary` is what sums_are_ordinary said. It saves work, and changes no result. */
+/* `ordinary` means that sums_are_ordinary held, so the special cases can be left out. It changes no
+ * result. */
 FL_INLINE void finish_loss_vector(categorical_goal goal, bool ordinary, loss_settings settings,
                                   record_tile *t, int r) {
     const vreal one = v_splat(1), pivot = SUMS_AT(PIVOT), others = SUMS_AT(OTHERS);
@@ -67,7 +70,8 @@ FL_INLINE void finish_loss_vector(categorical_goal goal, bool ordinary, loss_set
     vreal odds = others / pivot, pivot_share = pivot * inverse, label_gap = V_ZERO;
     if (goal == SMOOTHED_LOSS) label_gap = SUMS_AT(MAX) - SUMS_AT(LABEL_LOGIT);
     if (goal == LABEL_LOSS && !ordinary) {
-        /* A remote label's pivot is an imagined class whose e is 1. */
+        /* Where the label's e is too small to divide by, take the loss as log(S) - log(e), which is
+         * log1p(S - 1) + (SHIFT - x - EXP_LIFT ln 2) for the label's logit x. */
         vmask remote = is_remote(pivot, sum);
         odds = v_select(remote, sum - 1, odds);
         pivot_share = v_select(remote, inverse, pivot_share);
@@ -105,7 +109,7 @@ FL_INLINE void finish_loss_vector(categorical_goal goal, bool ordinary, loss_set
         SET_FACTOR(MINORITY_SHARE, total * others_share);
         return;
     }
-    /* p - 1 cancels if the label has the largest logit; then it is minus the others' share. */
+    /* If the label has the largest logit, p - 1 can cancel, so use the equal -OTHERS / S. */
     vreal p = v_exp_lifted(SUMS_AT(LABEL_LOGIT) - SUMS_AT(SHIFT)) / sum;
     vreal excess = v_select(v_equal(label_gap, V_ZERO), -others_share, p - 1);
     vreal smoothed = uniform_total * p - weighted_mass * uniform;

@@ -5,22 +5,22 @@
 #include "drivers/categorical/reductions.h"
 #include "simd/divide.h"
 
-/* What the pass needs for each record. With q the smoothed target and A = sum of w q, a class's
- * gradient is scale (A e / S - w q). */
+/* Per-record factors. A class's gradient is scale (A e / S - w q), where exps.h defines e and S, q
+ * is the smoothed target, w is the class weight, and A = sum of w q. */
 enum {
     INVERSE,        /* 1 / S, or 0 for a skipped record */
-    SCALE,          /* times A, for plain labels */
-    LABEL_GRADIENT, /* whole */
+    SCALE,          /* scale, or scale A for LABEL_LOSS */
+    LABEL_GRADIENT, /* the finished gradient of the label's class */
     TOTAL,          /* A */
     UNIFORM,        /* the part of each q that smoothing adds */
     MAJORITY,       /* the e of a class whose probability is above 1/2, or else NaN */
     MINORITY_SHARE, /* A times the other classes' probability */
     FACTOR_COUNT,
-    /* The normalizers have factors of their own. */
+    /* Softmax and log_softmax reuse the first two slots. */
     DIVISOR_FIRST = 0,
     DIVISOR_SECOND,
     LARGEST = 0,
-    LOG_SUM, /* log sum exp(x - m) */
+    LOG_SUM, /* log sum exp(x - LARGEST) */
 };
 
 typedef struct {
@@ -37,7 +37,8 @@ FL_INLINE vreal output_vector(categorical_goal goal, const block *b, const vreal
     if (goal == ROWS_LOSS) {
         vreal q = unsmoothed * v_load_first(row + at, count) + f[UNIFORM];
         vreal wq = class_weights_at(b, at, count) * q;
-        /* Taking a large p as 1 less the others gives a one-hot row its label's accuracy. */
+        /* For p > 1/2, write p as 1 - the other classes' probability. A p - w q then does not
+         * cancel for a one-hot row, which is as accurate as a label. */
         g = v_select(v_equal(v, f[MAJORITY]), (f[TOTAL] - wq) - f[MINORITY_SHARE],
                      p * f[TOTAL] - wq);
     }
@@ -49,7 +50,8 @@ FL_INLINE void write_strips(categorical_goal goal, const block *b, strips source
     const real unsmoothed = goal == ROWS_LOSS ? (real)(1 - b->plan->loss->label_smoothing) : 1;
     const bool has_labels = goal == LABEL_LOSS || goal == SMOOTHED_LOSS;
     const bool sets_labels = has_labels && b->across;
-    /* The last vector may overlap the one before, so it is made before any is stored. */
+    /* The last vector may overlap the one before, and `out` may be `source`, so compute it
+     * first. */
     const int last_count = b->across || leading > 0 ? LANES : (int)b->strip_length;
     const int64_t last_at = b->strip_length - last_count;
     for (int64_t s = 0; s < b->strip_count; s++) {
@@ -100,7 +102,7 @@ FL_NOINLINE void write_outputs(const block *b, strips exps, const record_factors
     }
 }
 
-/* x - shift, or x if that is NULL. */
+/* Writes x - shift, or x if `shift` is NULL, by reusing log_softmax's loop. */
 static inline void write_shifted(const block *b, const real *shift, strips out) {
     record_factors factors;
     for (int r = 0; r < b->records; r += LANES) {

@@ -1,8 +1,11 @@
-/* How a Categorical problem is cut up.
+/* How a Categorical problem is divided up, and the words that this folder uses for it.
  *
- * Records are taken in tiles, and classes in segments; most problems have a single segment. One
- * tile by one segment is a block, which fits in cache. Lanes run along a record's classes when
- * those are many and adjacent, and otherwise across records. */
+ * The records are cut into tiles, and the classes into ranges called segments. Most problems have a
+ * single segment. A block is one tile of records by one segment, and fits in cache.
+ *
+ * When a record's classes are many and adjacent in memory, a vector holds consecutive classes of
+ * one record: its lanes run "along classes". Otherwise it holds one class of consecutive records:
+ * its lanes run "across records". */
 #ifndef FL_CATEGORICAL_PLAN_H
 #define FL_CATEGORICAL_PLAN_H
 
@@ -13,21 +16,23 @@
 
 #define IN_REALS(bytes) ((int64_t)((bytes) / sizeof(real)))
 #define MAX_RECORDS IN_REALS(2 << 10) /* in a tile */
-#define RECORD_RUN 64 /* records in a tile whose lanes run along classes that lie apart */
+#define RECORD_RUN 64                 /* records per tile if lanes run along non-adjacent classes */
 #define BUFFER_ELEMENTS IN_REALS(256 << 10)
-#define L1_BLOCK IN_REALS(24 << 10) /* its exps stay in the L1 cache */
+#define L1_BLOCK IN_REALS(24 << 10) /* a block this small keeps its exps in the L1 cache */
 #define SEGMENT_ALONG IN_REALS(128 << 10)
 #define LONGEST_BUFFERED_ROW IN_REALS(1280 << 10)
-#define COLUMN_RUN IN_REALS(512) /* the shortest piece of a column that memory delivers well */
-/* Logits that are likely to come from further away. Prefetching nearer ones only costs time. */
+#define COLUMN_RUN IN_REALS(512) /* shorter contiguous reads waste memory bandwidth */
+/* Sizes above which the logits are unlikely to be in that cache. Prefetching logits that are
+ * already cached only costs time. */
 #define BEYOND_L2 IN_REALS(1 << 20)
 #define BEYOND_L3 IN_REALS(8 << 20)
-#define FEW_RECORDS BY_PRECISION(40, 24) /* adjacent ones: better transposed than used as lanes */
+/* With no more adjacent records than this, transposing them beats running the lanes across them. */
+#define FEW_RECORDS BY_PRECISION(40, 24)
 
 enum {
     /* one value per record and class */
     LOGITS,
-    ROWS,
+    ROWS, /* the target, if it is not labels */
     OUT,
     MATRIX_OPERANDS,
     /* one value per record */
@@ -39,18 +44,18 @@ enum {
 
 typedef enum {
     LABEL_LOSS,
-    SMOOTHED_LOSS, /* of labels */
-    ROWS_LOSS,
-    TOTAL_WEIGHT,
+    SMOOTHED_LOSS, /* labels with label smoothing */
+    ROWS_LOSS,     /* a target with a value for every class */
+    TOTAL_WEIGHT,  /* only validate the target and find the mean's denominator */
     SOFTMAX,
     LOG_SOFTMAX,
     LOGSUMEXP,
 } categorical_goal;
 
-/* Which exp is kept apart from the sum of the others. See exps.h. */
+/* The pivot is the one exp that is kept out of a record's sum of exps: see exps.h. */
 typedef enum { NO_PIVOT, LABEL_PIVOT, LARGEST_PIVOT } pivot_kind;
 
-/* In bytes: from a block to the next, from a strip to the next, and from a vector to the next. */
+/* Bytes between consecutive blocks, strips (see block.h) and vectors. */
 typedef struct {
     int64_t block, strip, vector;
 } prefetch_steps;
@@ -59,15 +64,16 @@ typedef struct {
     categorical_goal goal;
     pivot_kind pivot;
     fl_array operand[OPERAND_COUNT];
-    const fl_cross_entropy_problem *loss; /* NULL for the normalizers */
+    const fl_cross_entropy_problem *loss; /* NULL for softmax, log_softmax and logsumexp */
     double mean_class_weight;
     double weight_factor; /* see weight_survey */
     real gradient_factor;
-    bool assumes_no_skips; /* gradient_factor is a guess, which holds if every record counts once */
+    bool assumes_no_skips; /* gradient_factor assumes that every record has weight 1 */
 
-    bool across;
-    bool by_record[MATRIX_OPERANDS]; /* a record's classes are closer than a class's records */
-    enum { TAKEN_AGAIN, KEPT_IN_OUT, KEPT_IN_SCRATCH } segment_exps; /* for its second visit */
+    bool across;                     /* lanes run across records */
+    bool by_record[MATRIX_OPERANDS]; /* the class stride is less than the record stride */
+    /* With several segments, whether the output pass recomputes the exps or where it finds them. */
+    enum { TAKEN_AGAIN, KEPT_IN_OUT, KEPT_IN_SCRATCH } segment_exps;
     bool prefetches, streams;
     prefetch_steps prefetch[MATRIX_OPERANDS];
     real *segment_sums; /* if NULL, each thread's scratch has room for them */
@@ -84,8 +90,8 @@ static inline bool lies_by_record(const categorical_plan *plan, int operand) {
     return plan->classes.elements > 1 && (record_stride == 0 || class_stride < record_stride);
 }
 
-/* How many records lie evenly spaced in one class of the logits. Labels or weights that lie another
- * way keep the grid from merging such axes. */
+/* How many consecutive records have a constant stride in the logits. This can exceed the grid's
+ * first axis, since labels or weights with another layout keep the grid from merging axes. */
 static inline int64_t record_run(const categorical_plan *plan) {
     const fl_axis *axis = plan->records.axis;
     int64_t run = axis[0].size;
@@ -97,23 +103,25 @@ static inline int64_t record_run(const categorical_plan *plan) {
 }
 
 static inline bool lanes_run_across(const categorical_plan *plan) {
-    /* Labels in lanes pass through int32. */
+    /* Across records, labels are converted to real by way of int32. */
     if (plan->records.elements <= LANES / 4 || plan->classes.elements > INT32_MAX) return false;
     const int64_t run = plan->by_record[LOGITS] ? 0 : record_run(plan);
-    /* Along classes each sum costs a fold, and a maximum brings at least two more. */
+    /* Along classes, each record's sum needs a horizontal reduction, and keeping its largest term
+     * apart needs at least two more. */
     bool along_is_dear = plan->pivot == LARGEST_PIVOT || run >= LANES / 2;
     return run > FEW_RECORDS ||
            plan->classes.elements <= (along_is_dear ? LANES * 5 / 2 : LANES * 3 / 4);
 }
 
-/* The fewest records in a tile whose lanes run across them, if the logits lie by class. */
+/* The fewest records per tile when lanes run across records and the logits are column-major. A
+ * column is one class's logits. */
 static inline int64_t column_piece(const categorical_plan *plan) {
     const int64_t run = record_run(plan), fitting = BUFFER_ELEMENTS / plan->classes.elements & -16;
-    /* A short column is taken whole: main memory would deliver its other pieces with it. */
+    /* Take a short column whole, since reading some of it from main memory fetches the rest. */
     const bool whole =
         run < 2 * COLUMN_RUN && plan->records.elements * plan->classes.elements > BEYOND_L3;
     const int64_t piece = whole ? fl_max(run, COLUMN_RUN) : COLUMN_RUN;
-    /* Shorter pieces are better than segments, whose exps are taken twice. */
+    /* Prefer fewer records to splitting the classes, which would compute every exp twice. */
     return fitting >= COLUMN_RUN / 2 ? fl_min(fitting, piece) : piece;
 }
 
@@ -154,7 +162,8 @@ static inline prefetch_steps plan_prefetch(const categorical_plan *plan, int ope
                             plan->by_record[operand] ? LANES * class_ : class_};
 }
 
-/* Long rows gain nothing from it: they keep their exps in the output. */
+/* Whether to write the output with non-temporal stores. Records of several segments gain nothing
+ * from them, because their exps are kept in the output and read back. */
 static inline bool streams_output(const categorical_plan *plan) {
     const fl_array *out = &plan->operand[OUT];
     return plan->records.elements * plan->classes.elements > IN_REALS(STREAMED_BYTES / 2) &&
@@ -163,13 +172,13 @@ static inline bool streams_output(const categorical_plan *plan) {
            plan->records.axis[0].stride[OUT] == plan->classes.elements * (int64_t)sizeof(real);
 }
 
-/* Whether the exp pass is the first to touch the logits, and so hides a short wait for them. */
+/* Whether the exp pass is the first to read the logits. Its arithmetic then hides L3 latency. */
 static inline bool exps_read_first(const categorical_plan *plan) {
     return !plan->across && plan->operand[LOGITS].dtype == REAL_DTYPE &&
            plan->classes.axis[0].stride[LOGITS] == sizeof(real) && plan->pivot != LARGEST_PIVOT;
 }
 
-/* Needs the operands. */
+/* The caller has set the goal and the operands. */
 static inline void plan_blocks(categorical_plan *plan, int rank, const int64_t *shape,
                                uint64_t class_axes) {
     fl_grid_init(&plan->records, rank, shape, ~class_axes, plan->operand, OPERAND_COUNT);

@@ -1,4 +1,4 @@
-/* Walking an operand's block during a pass that only computes, so that memory is busy meanwhile. */
+/* Prefetching a block during a compute-bound pass, to overlap memory traffic with arithmetic. */
 #ifndef FL_CATEGORICAL_PREFETCH_H
 #define FL_CATEGORICAL_PREFETCH_H
 
@@ -11,6 +11,8 @@ typedef struct {
 
 enum { THIS_BLOCK, NEXT_BLOCK };
 
+/* If there is nothing to prefetch, the result stays on the plan's address, which is cached. That
+ * spares the loops a branch. */
 FL_INLINE prefetcher start_prefetch(const block *b, int operand, int blocks_ahead) {
     const categorical_plan *plan = b->plan;
     bool is_written_later = plan->goal == LOG_SOFTMAX && plan->classes.tile_count > 1;
@@ -24,7 +26,7 @@ FL_INLINE prefetcher start_prefetch(const block *b, int operand, int blocks_ahea
                         steps.vector};
 }
 
-/* For a pass that takes one class of all the strips at a time. */
+/* Swaps the steps, for a pass whose outer loop is over classes and whose inner is over strips. */
 FL_INLINE void prefetch_by_class(prefetcher *p) {
     *p = (prefetcher){p->block, 0, p->vector_step, p->strip_step};
 }

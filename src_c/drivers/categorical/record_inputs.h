@@ -1,4 +1,4 @@
-/* A tile of records: reading their weights and labels, and deciding which of them count. */
+/* Reading a tile's weights and labels, and deciding which of its records are skipped. */
 #ifndef FL_CATEGORICAL_RECORD_INPUTS_H
 #define FL_CATEGORICAL_RECORD_INPUTS_H
 
@@ -32,20 +32,20 @@ FL_INLINE vreal weights_at(const record_tile *t, int r) {
     return t->set.weight ? v_load(t->weight + r) : v_splat(1);
 }
 
-/* Before a record is skipped by clearing its weight. */
+/* Makes implicit weights of 1 explicit, so that a record can be skipped by zeroing its weight. */
 static inline void spell_out_weights(record_tile *t) {
     if (!t->set.weight) fill_records(t->weight, t->set.count, 1);
     t->set.weight = t->weight;
 }
 
-/* The labels as int64, where they lie or in `buffer`. A float that is no int64 becomes `invalid`.
- */
+/* The labels as int64: the array itself if possible, or else a copy in `buffer`. A float that is
+ * not exactly an int64 becomes `invalid`. */
 static inline const int64_t *view_labels(fl_box *box, int64_t invalid, double *wide,
                                          int64_t *buffer) {
     bool is_64_bit = box->dtype == FL_INT64 || box->dtype == FL_UINT64;
     if (is_64_bit) {
         if (fl_box_is_packed(box, box->dtype)) return (const int64_t *)box->data;
-        box->dtype = FL_FLOAT64; /* moved as bits: float64 holds every other type exactly */
+        box->dtype = FL_FLOAT64; /* copy the bits; narrower types convert to float64 exactly */
     }
     load_box_as_double(box, wide);
     if (is_64_bit) return memcpy(buffer, wide, (size_t)box->elements * sizeof(int64_t));
@@ -64,6 +64,7 @@ static inline const int64_t *view_labels(fl_box *box, int64_t invalid, double *w
     return buffer;
 }
 
+/* Whether all are in 0 .. classes - 1. If not, label or classes - 1 - label has its top bit set. */
 static inline bool are_classes(const int64_t *labels, int count, int64_t classes) {
     uint64_t signs = 0;
     for (int r = 0; r < count; r++)
@@ -93,7 +94,7 @@ static inline fl_status read_labels(const categorical_plan *plan, record_tile *t
     box_of_records(&box, plan, t, LABELS);
     const int64_t *given = view_labels(&box, ignored == -1 ? -2 : -1, t->spare, t->label);
 
-    /* With few classes, the labels are a good part of what comes from memory. */
+    /* Prefetch the next tile's labels: with few classes they are much of the memory traffic. */
     for (int r = 0; plan->prefetches && given != t->label && r < count;
          r += 64 / (int)sizeof(int64_t))
         __builtin_prefetch(
@@ -112,7 +113,8 @@ static inline fl_status read_labels(const categorical_plan *plan, record_tile *t
     return FL_OK;
 }
 
-/* After the sums over target rows: refuses bad rows, and skips empty ones. */
+/* Rejects target rows with a negative or infinite entry, and skips rows that sum to 0. Needs the
+ * results of sum_target_rows. */
 static inline fl_status check_rows(const categorical_plan *plan, record_tile *t) {
     if (plan->loss->rows_are_normalized) return FL_OK;
     spell_out_weights(t);
@@ -124,7 +126,7 @@ static inline fl_status check_rows(const categorical_plan *plan, record_tile *t)
     return any_invalid ? FL_BAD_TARGET : FL_OK;
 }
 
-/* The tile's part of the mean's denominator. */
+/* The tile's contribution to the mean's denominator. */
 static inline double weight_in_mean(const categorical_plan *plan, record_tile *t) {
     const fl_cross_entropy_problem *loss = plan->loss;
     const int count = t->set.count;

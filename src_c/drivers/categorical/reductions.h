@@ -10,7 +10,7 @@
 /* What the passes find for each record. */
 enum {
     MAX,   /* m; no less than -REAL_MAX, so that a masked class has x - m = -inf */
-    SHIFT, /* this and the next two are explained in exps.h */
+    SHIFT, /* SHIFT, PIVOT and OTHERS are explained in exps.h */
     PIVOT,
     OTHERS,
     LABEL_LOGIT,
@@ -27,8 +27,9 @@ typedef struct {
     vreal unfolded[SUM_COUNT][LANES];
 } record_sums;
 
-/* A pass makes one vector of each strip. Across records that is the result. Along classes, the
- * vectors of LANES strips are then folded into one. */
+/* A pass reduces each strip to one vector. With lanes across records, that holds LANES records'
+ * results. With lanes along classes it is one record's partial results: keep_strip saves it in
+ * `unfolded`, and `collect` then reduces LANES such vectors horizontally at once. */
 #define EACH_STRIP_GROUP(first, b) for (int first = 0; first < (b)->strip_count; first += LANES)
 
 /* The sums of a skipped record are left as they were, and nothing depends on them. */
@@ -142,7 +143,7 @@ FL_NOINLINE void sum_target_rows(const block *b, record_sums *sums) {
 
 FL_NOINLINE void sum_uniform_gaps(const block *given, record_sums *sums) {
     const block b = *given;
-    /* Applied to each term: logits masked by -REAL_MAX would overflow a plain sum. */
+    /* Divide each term by K, not the sum: logits masked by -REAL_MAX would overflow the sum. */
     const real share = 1 / (real)b.plan->classes.elements;
     EACH_STRIP_GROUP(first, &b) {
         EACH_COUNTED_STRIP(s, first, &b) {

@@ -1,11 +1,12 @@
-/* Joining the sums of a record's segments, each of which had its own maximum and shift. */
+/* Combining a record's sums over its segments (ranges of the classes), each of which was summed
+ * with its own maximum and shift. */
 #ifndef FL_CATEGORICAL_SEGMENTS_H
 #define FL_CATEGORICAL_SEGMENTS_H
 
 #include "arrays/sums.h"
 #include "drivers/categorical/exp_sums.h"
 
-/* A segment's share of the class weights follows the kinds that the passes find. */
+/* Each segment keeps the sums in reductions.h and one more: the sum of its class weights over K. */
 enum { CLASS_WEIGHT_SHARE = SUM_COUNT, SEGMENT_SUM_COUNT };
 
 /* Kept packed: for each segment and kind, one value per record. */
@@ -62,6 +63,8 @@ static inline vreal join_sum(segment_sums all, const record_sums *sums, int kind
     for (int64_t s = 0; s < all.segments; s++) {
         sum.recent = load_segment(all, s, kind, r);
         if (kind == TARGET_GAP || kind == UNIFORM_GAP) {
+            /* With m the record's maximum and m' the segment's, and any coefficients a,
+             * sum a (m - x) = sum a (m' - x) + (m - m') sum a. */
             vreal mass = kind == TARGET_GAP ? load_segment(all, s, WEIGHTED_MASS, r)
                                             : v_splat(*segment_values(all, s, CLASS_WEIGHT_SHARE));
             vreal shortfall = v_load(sums->of[MAX] + r) - load_segment(all, s, MAX, r);
@@ -100,7 +103,7 @@ static inline void join_segments(const categorical_plan *plan, segment_sums all,
     }
 }
 
-/* Takes the kept exps of one record's segment from its own shift to the record's. */
+/* Rescales a segment's saved exps from the segment's shift to the whole record's. */
 static inline void rebase_exps(real *exps, int64_t length, real own_shift, real shift) {
     if (own_shift == shift) return;
     const vproduct by = v_exp_product(v_splat(own_shift - shift));

@@ -2,8 +2,9 @@
  *
  *   read labels and weights -> sum over each block -> finish each record -> write each block
  *
- * A block stays in cache from its first pass to its last, so there is one exp per element and one
- * trip to memory each way. */
+ * With a single segment (see plan.h), the block stays in cache from its first pass to its last, so
+ * each element is read once, exponentiated once and written once. With several, each is visited
+ * twice: for the sums, and then for the output. */
 #ifndef FL_CATEGORICAL_TILE_H
 #define FL_CATEGORICAL_TILE_H
 
@@ -13,12 +14,13 @@
 #include "runtime/parallel.h"
 #include "runtime/system.h"
 
+/* Internal status: a record was skipped although the plan has assumes_no_skips. */
 #define GUESS_WAS_WRONG ((fl_status)(-1))
 
 enum { LOSS_SUM, WEIGHT_SUM };
 
 typedef struct {
-    bool expects_shifts; /* the last block needed its maximum. This changes speed, not results. */
+    bool expects_shifts; /* try_unshifted would fail on the last block; affects only speed */
     unsigned mode_before_flush;
     record_tile tile;
     record_sums segment; /* a thread may work on a segment of another thread's tile */
@@ -32,7 +34,8 @@ static void load_rows(block *b) {
     if (b->plan->operand[ROWS].data) load_strips(b, ROWS, &b->rows);
 }
 
-/* Logits that lie by class need not become strips if only their exps are wanted. */
+/* If only their exps are needed, column-major logits are not rearranged into strips: the exp pass
+ * does that as it stores. */
 static void load_logits(block *b, bool only_for_exps) {
     bool as_they_lie = only_for_exps && !b->logits_by_record && b->records >= 4 * LANES;
     b->logits = (strips){0};
@@ -45,7 +48,8 @@ static strips buffered_exps(const block *b) {
     return (strips){keeps_logits ? b->buffers->staging : b->buffers->values, b->strip_length};
 }
 
-/* The quick way. Returns false if some record needs more, such as a shift. */
+/* The fast path, which assumes a shift of 0 and so needs no pass for the maximum. Returns false if
+ * some record needs sum_after_max. */
 static bool try_unshifted(block *b, strips exps, record_sums *sums) {
     const bool is_segment = b->plan->classes.tile_count > 1, directly = sums_logits_directly(b);
     load_logits(b, true);
@@ -60,7 +64,7 @@ static bool try_unshifted(block *b, strips exps, record_sums *sums) {
     return sums_are_ordinary(b, sums);
 }
 
-/* Returns whether any record is shifted. */
+/* The general path, which finds the maximum first. Returns whether any record is shifted. */
 static bool sum_after_max(block *b, strips exps, record_sums *sums) {
     const categorical_plan *plan = b->plan;
     load_rows(b);
@@ -79,12 +83,12 @@ static bool sum_after_max(block *b, strips exps, record_sums *sums) {
     return shifts;
 }
 
-/* Returns true if the quick way served. A record's sums are the same either way. */
+/* Returns true if the fast path succeeded. A record's sums are the same on either path. */
 static bool sum_block(block *b, strips exps, record_sums *sums, workspace *work) {
     const categorical_plan *plan = b->plan;
     if (plan->goal == TOTAL_WEIGHT) {
         load_rows(b);
-        b->logits = b->rows; /* any numbers can stand in */
+        b->logits = b->rows; /* the one sum that reads the logits is not used here */
         sum_target_rows(b, sums);
         return false;
     }
@@ -190,6 +194,7 @@ static void write_segment(void *context, int64_t segment) {
 
 static void for_each_segment(fl_task *task, segmented_tile *job, double nanoseconds,
                              const workspace *work) {
+    /* Threads started here would inherit flush-to-zero, so restore the caller's mode first. */
     end_flush_to_zero(work->mode_before_flush);
     fl_parallel_for(job->sums.segments, nanoseconds, task, job);
     begin_flush_to_zero();
