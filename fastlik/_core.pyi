@@ -293,7 +293,7 @@ def boost_elementwise(
     sample_weight: ArrayLike | None,
     differentiates: Literal[True],
     likelihood: Description,
-    options: tuple[float, ...],
+    options: tuple[float, ...] | None,
     start: tuple[float, ...],
 ) -> tuple[_Array, _Array]: ...
 @overload
@@ -303,6 +303,6 @@ def boost_elementwise(
     sample_weight: ArrayLike | None,
     differentiates: Literal[False],
     likelihood: Description,
-    options: tuple[float, ...],
+    options: tuple[float, ...] | None,
     start: tuple[float, ...],
 ) -> float: ...

@@ -3,7 +3,7 @@
 # Each function returns the gradient and the Hessian if it `differentiates`, or else the mean loss.
 # Uses: declarations, arrays, results, operands, batch, likelihoods
 
-from libc.math cimport isfinite
+from libc.math cimport isfinite, log
 
 
 def as_numeric(value, str name):
@@ -122,4 +122,4 @@ def boost_elementwise(
         raise _errors.bad_label(y, 2, None, weight)
     if status == FL_BAD_TARGET:
         raise _errors.outside_domain("y", y, likelihood.target_domain, y.shape, weight, FLOAT32)
-    return finish_round(status, loss, derivatives, weight)
+    return finish_round(status, loss + log(problem.unit), derivatives, weight)

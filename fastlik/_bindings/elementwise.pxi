@@ -3,10 +3,11 @@
 # Uses: declarations, views, arrays, results, operands, out, batch, likelihoods
 
 from cpython.object cimport PyObject
+from cpython.tuple cimport PyTuple_GET_ITEM, PyTuple_New, PyTuple_SET_ITEM
 
 
 cdef tuple checked_outs(
-    out, tuple names, PyObject **given, list parameters, fl_dtype computing_type,
+    out, tuple names, PyObject **given, tuple parameters, fl_dtype computing_type,
     ndarray target, ndarray sample_weight,
 ):
     if len(names) == 1 and cnp.PyArray_Check(out):
@@ -34,6 +35,12 @@ cdef tuple checked_outs(
             if other < p:
                 check_apart(array, name, outs[other], out_names[other])
     return outs
+
+
+cdef inline void put(tuple new, Py_ssize_t index, item) noexcept:
+    """Fills in a tuple from `PyTuple_New`. Lists would take a tenth of a small call's time."""
+    Py_INCREF(item)
+    PyTuple_SET_ITEM(new, index, item)
 
 
 cdef inline bint view_broadcast(View *view, ndarray array, ndarray target) noexcept:
@@ -69,9 +76,9 @@ cdef object run_elementwise(
     cdef tuple names = likelihood.parameters, outs = None
     cdef int widest = NOT_NUMERIC
     cdef Py_ssize_t p, count = len(names)
-    cdef list parameters = [None, None, None], results = None
+    cdef tuple parameters = PyTuple_New(count), results = None, copies = ()
     for p in range(count):
-        parameters[p] = operand(<object>given[p], <str>names[p], &widest)
+        put(parameters, p, operand(<object>given[p], <str>PyTuple_GET_ITEM(names, p), &widest))
     cdef ndarray target = operand(target_given, "target", &widest)
     cdef ndarray sample_weight = None, losses = None, parameter = None, gradient
     if sample_weight_given is not None:
@@ -86,6 +93,7 @@ cdef object run_elementwise(
     cdef View parameter_views[FL_MAX_PARAMETERS]
     cdef View gradient_views[FL_MAX_PARAMETERS]
     cdef int kind = reduction_kind_of(reduction)
+    cdef int64_t elements = cnp.PyArray_SIZE(target)
     problem.likelihood = likelihood.number
     memset(problem.option, 0, sizeof(problem.option))
     start_batch(&problem.batch, target, computing_type, kind)
@@ -96,9 +104,12 @@ cdef object run_elementwise(
         losses = empty_like(target, numpy_dtype(computing_type))
         set_losses(&problem.batch, losses, 0, &views)
     if with_gradient:
-        results = [None] * (1 + count)
+        results = PyTuple_New(1 + count)
     for p in range(count):
-        parameters[p] = parameter = native(<ndarray>parameters[p])
+        parameter = <ndarray>PyTuple_GET_ITEM(parameters, p)
+        if not is_native(parameter):
+            parameter = native(parameter)
+            copies += (parameter,)
         if not view_broadcast(&parameter_views[p], parameter, target):
             raise ValueError(
                 f"{names[p]} has shape {shape_of(parameter)}, which does not broadcast to "
@@ -106,15 +117,17 @@ cdef object run_elementwise(
             )
         problem.parameter[p], problem.gradient[p].data = parameter_views[p].array, NULL
         if with_gradient:
-            results[1 + p] = gradient = new_gradient(
+            gradient = new_gradient(
                 parameter, is_python_number(<object>given[p]), computing_type,
                 None if outs is None else outs[p],
             )
+            put(results, 1 + p, gradient)
+            if elements == 0:
+                gradient.fill(0)
             view_broadcast(&gradient_views[p], gradient, target)
             problem.gradient[p] = gradient_views[p].array
 
     cdef double total = 0
-    cdef int64_t elements = cnp.PyArray_SIZE(target)
     cdef PyThreadState *state = release_gil_unless_tiny(elements)
     cdef fl_status status = fl_elementwise_nll(&problem, NULL if kind == NONE else &total)
     retake_gil(state)
@@ -125,9 +138,7 @@ cdef object run_elementwise(
     loss = <object>losses if kind == NONE else <object>total
     if not with_gradient:
         return loss
-    results[0] = loss
-    for p in range(count if outs is not None or elements == 0 else 0):
-        if elements == 0:
-            results[1 + p].fill(0)
-        results[1 + p] = deliver(results[1 + p], None if outs is None else outs[p])
-    return tuple(results)
+    put(results, 0, loss)
+    if outs is None:
+        return results
+    return (loss, *[deliver(results[1 + p], outs[p]) for p in range(count)])

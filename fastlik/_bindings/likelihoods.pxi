@@ -32,7 +32,9 @@ cdef class Description:
 
 
 cdef inline int set_options(double *option, options) except -1:
-    cdef Py_ssize_t k, count = 0 if options is None else len(options)
-    for k in range(FL_MAX_OPTIONS):
-        option[k] = options[k] if k < count else 0
+    cdef Py_ssize_t k = 0
+    memset(option, 0, FL_MAX_OPTIONS * sizeof(double))
+    if options is not None:
+        for option[k] in options:
+            k += 1
     return 0

@@ -6,7 +6,7 @@ near 1 whatever the target's units, whereas 1 / sigma^2 in raw units can be so f
 minimum per leaf that no tree ever splits.
 """
 
-import math
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -34,6 +34,10 @@ class ElementwiseObjective(Objective):
         super().__init__(library, outputs=len(likelihood.units))
         self.likelihood, self.start = likelihood, start
 
+    @cached_property
+    def _description(self) -> _core.Description:
+        return self.likelihood.description()
+
     @property
     def name(self) -> str:
         return f"{self.likelihood.name}_nll"
@@ -51,13 +55,12 @@ class ElementwiseObjective(Objective):
         return dict(zip(self.likelihood.description().parameters, values, strict=True))
 
     def derivatives(self, scores: ArrayLike, y: ArrayLike, weight: ArrayLike | None) -> Derivatives:
-        description = self.likelihood.description()
-        return _core.boost_elementwise(scores, y, weight, True, description, (), self.start)
+        return _core.boost_elementwise(scores, y, weight, True, self._description, None, self.start)
 
     def mean_loss(self, scores: ArrayLike, y: ArrayLike, weight: ArrayLike | None) -> float:
-        description = self.likelihood.description()
-        scaled = _core.boost_elementwise(scores, y, weight, False, description, (), self.start)
-        return scaled + math.log(self.start[1])
+        return _core.boost_elementwise(
+            scores, y, weight, False, self._description, None, self.start
+        )
 
 
 def read_scores(scores: ArrayLike, outputs: int) -> np.ndarray:

@@ -66,6 +66,7 @@ typedef struct {
     fl_boosting_round round;
     formula_mode mode;
     real start[FL_MAX_PARAMETERS], offset, inverse_unit;
+    bool has_start;
 } round_constants;
 
 typedef struct {
@@ -75,11 +76,9 @@ typedef struct {
 } record_totals;
 
 FL_INLINE element_terms evaluate_records(const round_constants *c, formula f, vreal target,
-                                         const vreal *scores, bool differentiates) {
+                                         const vreal *parameter, bool differentiates) {
     formula_mode mode = with_care(c->mode, true);
     mode.needs_loss = !differentiates;
-    vreal parameter[FL_MAX_PARAMETERS];
-    EACH_IN_GROUP(k, f.parameters) parameter[k] = scores[k] + c->start[k];
     if (f.target == FL_ANY_NUMBER || f.target == FL_FINITE_ABOVE_ZERO)
         target = (target - c->offset) * c->inverse_unit;
     const element_prologue prologue = f.prologue(parameter[f.parameters - 1], mode);
@@ -127,6 +126,9 @@ FL_INLINE void visit_records(const round_constants *c, formula f, bool different
         target[i] = v_load_floats(c->round.target, FL_FLOAT32, at + i * LANES, count);
         load_scores(&c->round, f.parameters, at + i * LANES, count, scores[i]);
     }
+    if (__builtin_expect(c->has_start, 0)) {
+        EACH_IN_GROUP(i, vectors) EACH_IN_GROUP(k, f.parameters) scores[i][k] += c->start[k];
+    }
     EACH_IN_GROUP(i, vectors)
     terms[i] = evaluate_records(c, f, target[i], scores[i], differentiates);
     EACH_IN_GROUP(i, vectors) {
@@ -157,7 +159,10 @@ FL_INLINE fl_status curvature_loop(const fl_boosting_round *round, formula f, in
                                    int64_t end, fl_sum *sums) {
     round_constants c = {*round, mode_with_options(round->option), .offset = (real)round->offset,
                          .inverse_unit = (real)(1 / round->unit)};
-    EACH_IN_GROUP(k, FL_MAX_PARAMETERS) c.start[k] = (real)round->start[k];
+    EACH_IN_GROUP(k, f.parameters) {
+        c.start[k] = (real)round->start[k];
+        c.has_start |= round->start[k] != 0;
+    }
     unsigned mode = begin_flush_to_zero();
     fl_status status = round->gradient ? visit_units(&c, f, true, begin, end, sums)
                                        : visit_units(&c, f, false, begin, end, sums);
