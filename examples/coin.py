@@ -4,12 +4,15 @@
 them apart.
 """
 
+import warnings
+
 import numpy as np
 
 import fastlik as fl
 from examples.figures import panels, parse_arguments
 
 arguments = parse_arguments(__doc__)
+warnings.filterwarnings("ignore", ".*separable")  # a resample of four tosses may be all heads
 coin = fl.MLP(fl.Categorical(), hidden=())
 estimates = {}
 for tosses, members in (4, 100), (4_000_000, 8):

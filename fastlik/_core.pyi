@@ -115,9 +115,16 @@ class Network:
     dtype: np.dtype[Any]
     centre: _Array
     scale: _Array
+    fences: _Array | None
     parameters: _Array
     def __init__(
-        self, widths: Sequence[int], activation: str, dtype: str, centre: _Array, scale: _Array
+        self,
+        widths: Sequence[int],
+        activation: str,
+        dtype: str,
+        centre: _Array,
+        scale: _Array,
+        fences: _Array | None = None,
     ) -> None: ...
     def layers(self, flat: _Array | None = None) -> list[_Array]: ...
     def set_layers(self, layers: Sequence[_Array]) -> None: ...
@@ -131,11 +138,19 @@ class Stack:
         self, x: _Array, rows: _Array | None = None, threads: int = 0, tape: _Array | None = None
     ) -> _Array: ...
     def backpropagate(
-        self, tape: _Array, d_outputs: _Array, shares: _Array | None, d_x: _Array
+        self, x: _Array, tape: _Array, d_outputs: _Array, shares: _Array | None, d_x: _Array
     ) -> None: ...
 
 class Gaussians:
-    def __init__(self, centre: _Array, scale: _Array, shift: _Array, is_scalar: bool) -> None: ...
+    def __init__(
+        self,
+        centre: _Array,
+        scale: _Array,
+        low: _Array,
+        high: _Array,
+        shift: _Array,
+        is_scalar: bool,
+    ) -> None: ...
     def mean(self, outputs: _Array) -> _Array: ...
     def spread(self, outputs: _Array) -> _Array: ...
     def sigma(self, outputs: _Array) -> _Array: ...
@@ -144,9 +159,7 @@ class Gaussians:
 
 class Trainer:
     first_moments: _Array
-    def __init__(
-        self, network: Network, optimizer: str, batch_size: int, weight_decay: float, threads: int
-    ) -> None: ...
+    def __init__(self, network: Network, optimizer: str, batch_size: int, threads: int) -> None: ...
     def run(
         self,
         x: _Array,
@@ -155,13 +168,18 @@ class Trainer:
         target: _Array,
         weight: _Array | None,
         learning_rates: _Array,
+        gradient_limit: float = ...,
+        weight_decay: float = 0,
+        input_decays: _Array | None = None,
     ) -> _Array: ...
 
 def find_largest(rows: _Array) -> _Array: ...
 def mean_of_members(stack: _Array) -> _Array: ...
 def deviation_of_members(stack: _Array) -> _Array: ...
 def index_labels(labels: _Array, index: Mapping[Any, int]) -> _Array: ...
-def scale_records(x: _Array, centre: _Array, scale: _Array) -> _Array: ...
+def scale_records(
+    x: _Array, centre: _Array, scale: _Array, fences: _Array | None = None
+) -> _Array: ...
 def reads_in_place(x: _Array) -> bool: ...
 def add_statistics(
     x: _Array, rows: _Array | None, weight: _Array | None, table: _Array

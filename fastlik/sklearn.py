@@ -57,20 +57,26 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         self.random_state = random_state
         self.progress = progress
 
-    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """If this raises, Ctrl-C included, the estimator is as it was."""
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """As `fl.MLP.fit`. If this raises, Ctrl-C included, the estimator is as it was."""
         trial = copy(self)
-        trial._fit(X, y, sample_weight)
+        trial._fit(X, y, sample_weight=sample_weight, groups=groups)
         self.__dict__ = trial.__dict__
         return self
 
-    def _fit_model(self, likelihood: BuiltIn, x: Array, y: Array, weight: ArrayLike | None) -> None:
+    def _fit_model(self, likelihood: BuiltIn, x: Array, y: Array, **per_record: Any) -> None:
         # As in scikit-learn's own networks, X's precision is kept. Bytes fit in float32.
         own_dtype = "float32" if np.can_cast(x.dtype, np.float32) else "float64"
         dtype = own_dtype if self.dtype is None else self.dtype
         validation: Any = self.validation
-        if isinstance(validation, tuple | list) and len(validation) == 2:
-            validation = validate_data(self, validation[0], reset=False), validation[1]
+        if isinstance(validation, tuple | list) and len(validation) in (2, 3):
+            validation = validate_data(self, validation[0], reset=False), *validation[1:]
         seed: Any = self.random_state
         if not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(2**31 - 1)
@@ -83,8 +89,8 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             optimizer=self.optimizer,
             weight_decay=self.weight_decay,
             validation=validation,
-            sample_weight=weight,
             progress=self.progress,
+            **per_record,
         )
         self.n_iter_ = len(self.model_.history["train"])
 
@@ -118,11 +124,11 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
 class MLPClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
     """`fl.MLP(fl.Categorical())`. `random_state` is its seed, and `dtype=None` follows X's."""
 
-    def _fit(self, X: ArrayLike, y: Any, sample_weight: ArrayLike | None) -> None:
+    def _fit(self, X: ArrayLike, y: Any, **per_record: Any) -> None:
         y = as_exact_records(y, "y") if isinstance(y, Sequence) else y
         x, labels = validate_data(self, X, y)
         check_classification_targets(labels)
-        self._fit_model(Categorical(), x, labels, sample_weight)
+        self._fit_model(Categorical(), x, labels, **per_record)
         self.classes_ = self.model_.classes
 
     def predict_proba(self, X: ArrayLike) -> Array:
@@ -176,9 +182,9 @@ class MLPRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
         tags.target_tags.multi_output = True
         return tags
 
-    def _fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None) -> None:
+    def _fit(self, X: ArrayLike, y: ArrayLike, **per_record: Any) -> None:
         x, targets = validate_data(self, X, y, multi_output=True, y_numeric=True)
-        self._fit_model(Gaussian(self.heteroscedastic), x, targets, sample_weight)
+        self._fit_model(Gaussian(self.heteroscedastic), x, targets, **per_record)
 
     def predict(self, X: ArrayLike, return_std: bool = False) -> Any:
         """The means; with `return_std`, a pair of them and the sigmas."""

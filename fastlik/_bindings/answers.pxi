@@ -10,6 +10,8 @@ cdef extern from "train/answers.h" nogil:
         const void *outputs
         int64_t members, records, targets
         bint has_log_sigmas
+        const double *low
+        const double *high
         const double *shift
         const double *centre
         const double *scale
@@ -64,12 +66,12 @@ cdef class Gaussians:
     Summaries are `(n, d)` or, if `is_scalar`, `(n,)`.
     """
 
-    cdef ndarray centre, scale, shift
+    cdef ndarray centre, scale, low, high, shift
     cdef bint is_scalar
 
-    def __cinit__(self, centre, scale, shift, bint is_scalar):
-        self.centre, self.scale, self.shift = [
-            np.ascontiguousarray(each, np.float64) for each in (centre, scale, shift)
+    def __cinit__(self, centre, scale, low, high, shift, bint is_scalar):
+        self.centre, self.scale, self.low, self.high, self.shift = [
+            np.ascontiguousarray(each, np.float64) for each in (centre, scale, low, high, shift)
         ]
         self.is_scalar = is_scalar
 
@@ -77,7 +79,8 @@ cdef class Gaussians:
         cdef int64_t targets = self.centre.shape[0]
         return fl_gaussians(
             computing_type_of(outputs), data_or_null(outputs), outputs.shape[0], outputs.shape[1],
-            targets, outputs.shape[2] > targets, <const double *>data_or_null(self.shift),
+            targets, outputs.shape[2] > targets, <const double *>data_or_null(self.low),
+            <const double *>data_or_null(self.high), <const double *>data_or_null(self.shift),
             <const double *>data_or_null(self.centre), <const double *>data_or_null(self.scale),
         )
 

@@ -28,7 +28,7 @@ cdef extern from "train/train.h" nogil:
         bint refuses_overflow
 
     ctypedef struct fl_gradients:
-        int64_t count
+        fl_records records
         void *tape
         const void *d_outputs
         const double *shares
@@ -60,27 +60,30 @@ cdef ndarray aligned_zeros(size, dtype):
 
 
 cdef class Network:
-    """Dense layers that act on `(x - centre) * scale`. Their parameters start at zero."""
+    """Dense layers that act on what `scale_records` makes of x. Parameters start at zero."""
 
     cdef fl_network network
-    cdef ndarray width_array
+    cdef ndarray width_array, own_fences
     cdef readonly tuple widths
     cdef readonly str activation
     cdef readonly object dtype
-    cdef readonly ndarray centre, scale, parameters
+    cdef readonly ndarray centre, scale, fences, parameters
 
-    def __cinit__(self, widths, str activation, dtype, centre, scale):
+    def __cinit__(self, widths, str activation, dtype, centre, scale, fences=None):
         self.widths, self.activation, self.dtype = tuple(widths), activation, np.dtype(dtype)
         if max(self.widths) >= 2**31:  # BLAS's limit, and sizes in bytes must not overflow
             raise MemoryError(f"no memory for layers of widths {self.widths}")
         self.width_array = np.array(widths, np.int64)
         self.centre = np.ascontiguousarray(centre, np.float64).reshape(self.widths[0])
         self.scale = np.ascontiguousarray(scale, np.float64).reshape(self.widths[0])
+        if fences is not None:
+            self.fences = np.ascontiguousarray(fences, np.float64).reshape(2, self.widths[0])
+            self.own_fences = self.fences.astype(self.dtype)
         self.network.dtype = FL_FLOAT32 if self.dtype == np.float32 else FL_FLOAT64
         self.network.activation = FL_RELU if activation == "relu" else FL_TANH
         self.network.depth = len(self.widths) - 1
         self.network.widths = <const int64_t *>cnp.PyArray_DATA(self.width_array)
-        self.network.scaling = scaling_of(self.centre, self.scale)
+        self.network.scaling = scaling_of(self.centre, self.scale, self.own_fences)
         size = sum([rows * length for rows, length, _ in self.layout()])
         self.parameters = aligned_zeros(size, self.dtype)
         self.network.parameters = cnp.PyArray_DATA(self.parameters)
@@ -165,7 +168,9 @@ cdef class Stack:
             self.transposed, self.transposed_addresses = transposed, found
             self.stack.transposed = <void **>cnp.PyArray_DATA(found)
 
-    def backpropagate(self, ndarray tape not None, d_outputs, ndarray shares, ndarray d_x):
+    def backpropagate(
+        self, ndarray x not None, ndarray tape not None, d_outputs, ndarray shares, ndarray d_x
+    ):
         """Write the records' gradient, summed over the networks, given that of the outputs.
 
         `shares`, if given, weigh each network's part in each record. They and `d_x` are dense and
@@ -178,11 +183,13 @@ cdef class Stack:
         d_outputs = cnp.PyArray_FROM_OTF(
             d_outputs, tape.dtype.num, cnp.NPY_ARRAY_IN_ARRAY | cnp.NPY_ARRAY_FORCECAST
         )
+        cdef fl_records records
+        _owners = select_records(x, None, &records)
         cdef fl_gradients gradients = fl_gradients(
-            tape.shape[1], data_or_null(tape), data_or_null(d_outputs),
+            records, data_or_null(tape), data_or_null(d_outputs),
             <const double *>data_or_null(shares), <double *>data_or_null(d_x),
         )
-        guard = hold_blas_if(fl_needs_blas(network, gradients.count))
+        guard = hold_blas_if(fl_needs_blas(network, records.count))
         with nogil:
             status = fl_backpropagate(&self.stack, &gradients, fl_thread_limit())
         release_blas(guard)

@@ -13,6 +13,8 @@ cdef extern from "train/train.h" nogil:
         int64_t width
         const double *centre
         const double *scale
+        const void *low
+        const void *high
 
     void fl_add_statistics(const fl_records *, const double *weight, double *table, int64_t columns)
     bint fl_scale_records(const fl_scaling *, const fl_records *, double *result)
@@ -79,18 +81,25 @@ def add_statistics(
         fl_add_statistics(&records, weight_data, &table[0, 0], table.shape[1])
 
 
-cdef fl_scaling scaling_of(ndarray centre, ndarray scale) noexcept:
-    """Both are contiguous and float64."""
-    return fl_scaling(
-        centre.shape[0], <const double *>data_or_null(centre), <const double *>data_or_null(scale)
-    )
+cdef fl_scaling scaling_of(ndarray centre, ndarray scale, ndarray fences) noexcept:
+    """All are contiguous. `fences` is None, or has a row of low ones and a row of high ones."""
+    cdef fl_scaling scaling
+    scaling.width = centre.shape[0]
+    scaling.centre = <const double *>data_or_null(centre)
+    scaling.scale = <const double *>data_or_null(scale)
+    scaling.low = scaling.high = data_or_null(fences)
+    if fences is not None:
+        scaling.high = cnp.PyArray_GETPTR1(fences, 1)
+    return scaling
 
 
-def scale_records(ndarray x not None, ndarray centre not None, ndarray scale not None):
-    """`(x - centre) * scale`, in float64, with a flat row per record."""
+def scale_records(
+    ndarray x not None, ndarray centre not None, ndarray scale not None, ndarray fences=None
+):
+    """`(x - centre) * scale`, squashed past any fences: float64, with a flat row per record."""
     cdef fl_records records
     _owners = select_records(x, None, &records)
-    cdef fl_scaling scaling = scaling_of(centre, scale)
+    cdef fl_scaling scaling = scaling_of(centre, scale, fences)
     cdef ndarray result = empty(2, [records.count, scaling.width], FL_FLOAT64)
     if not fl_scale_records(&scaling, &records, <double *>cnp.PyArray_DATA(result)):
         raise NonFiniteInput

@@ -22,7 +22,6 @@ cdef extern from "train/train.h" nogil:
     ctypedef struct fl_training_options:
         fl_optimizer optimizer
         int64_t batch_size
-        double weight_decay
         int threads
         void *first_moments
         void *second_moments
@@ -33,8 +32,12 @@ cdef extern from "train/train.h" nogil:
     ctypedef struct fl_run:
         fl_records records
         const double *learning_rates
+        double weight_decay
+        const double *input_decays
         fl_loss_function *loss
         void *context
+        double gradient_limit
+        const void *weight
         bint loss_needs_caller
 
     fl_train_status fl_categorical_loss(void *context, const fl_outputs *outputs)
@@ -102,18 +105,14 @@ cdef class Trainer:
     cdef ndarray second_moments
     cdef readonly ndarray first_moments
 
-    def __cinit__(
-        self, Network network not None, str optimizer, int64_t batch_size, double weight_decay,
-        int threads,
-    ):
+    def __cinit__(self, Network network not None, str optimizer, int64_t batch_size, int threads):
         self.network, self.batch_size = network, batch_size
         self.first_moments = aligned_zeros(network.parameters.size, network.dtype)
         if optimizer == "adam":
             self.second_moments = aligned_zeros(network.parameters.size, network.dtype)
         cdef fl_training_options options = fl_training_options(
             {"adam": FL_ADAM, "sgd": FL_SGD, "sum": FL_SUM_GRADIENTS}[optimizer], batch_size,
-            weight_decay, threads, data_or_null(self.first_moments),
-            data_or_null(self.second_moments),
+            threads, data_or_null(self.first_moments), data_or_null(self.second_moments),
         )
         self.trainer = fl_new_trainer(&network.network, &options)
         if self.trainer == NULL:
@@ -125,12 +124,17 @@ cdef class Trainer:
     def run(
         self, ndarray x not None, ndarray rows not None, loss, ndarray target not None,
         ndarray weight, const double[::1] learning_rates not None,
+        double gradient_limit=np.inf, double weight_decay=0, ndarray input_decays=None,
     ):
         """Take a step per batch of `x[rows]`, and return the weighted losses, a row per record.
 
         `target` and `weight` line up with `rows`. `loss` is a function like a likelihood's
         `loss_and_grad`, or a name that `built_in_loss` knows. Such a loss takes a vector of labels,
         or else a matrix of real numbers, and gives a loss for each.
+
+        Each gradient of an output is clipped to `gradient_limit`, before it is weighted.
+        `input_decays` is float64: a decay for each input, in place of `weight_decay` in the first
+        layer.
         """
         cdef fl_run run
         cdef fl_targets targets
@@ -141,6 +145,9 @@ cdef class Trainer:
         if weight is not None:
             weight = np.ascontiguousarray(weight, dtype)
         run.learning_rates = &learning_rates[0]
+        run.weight_decay = weight_decay
+        run.input_decays = <const double *>data_or_null(input_decays)
+        run.gradient_limit, run.weight = gradient_limit, data_or_null(weight)
         run.loss_needs_caller = callable(loss)
         is_matrix = not run.loss_needs_caller and target.ndim == 2
         losses = np.empty((run.records.count, target.shape[1] if is_matrix else 1), dtype)

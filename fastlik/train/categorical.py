@@ -9,7 +9,7 @@ import numpy as np
 
 from fastlik import _core
 from fastlik.train.head import Head, Loss, Saved
-from fastlik.train.records import Array, as_exact_records, check_finite
+from fastlik.train.records import Array, as_exact_records, check_finite, weighted_mean
 
 FEW_CLASSES = 20  # with more, fractional labels that seldom repeat are taken for measurements
 
@@ -127,8 +127,8 @@ class CategoricalHead(Head):
         index = _core.find_largest(outputs[0] if len(outputs) == 1 else self.probabilities(outputs))
         return index if self.are_indices else self.classes.take(index)
 
-    def errors(self, prediction: Array, y: Any) -> dict[str, float]:
-        return {"error_rate": float(np.mean(prediction != as_labels(y, "y")))}
+    def errors(self, prediction: Array, y: Any, weight: Array | None) -> dict[str, float]:
+        return {"error_rate": weighted_mean(prediction != as_labels(y, "y"), weight)}
 
     def state(self) -> dict[str, Array]:
         classes, are_objects = self.classes, self.classes.dtype == object

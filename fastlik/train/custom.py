@@ -1,5 +1,6 @@
 """A likelihood that the user writes in Python."""
 
+import math
 import operator
 from typing import Any, Protocol, runtime_checkable
 
@@ -9,7 +10,19 @@ from numpy.typing import ArrayLike
 from fastlik._inputs import column_names
 from fastlik.train.gaussian import squared_error
 from fastlik.train.head import Head, Loss, Saved
-from fastlik.train.records import Array, as_exact_records, as_numbers, check_finite
+from fastlik.train.outliers import cap_on_squares
+from fastlik.train.records import (
+    BLOCK_VALUES,
+    Array,
+    as_exact_records,
+    as_numbers,
+    check_finite,
+    spans,
+)
+
+# The check of a user's gradient. An output is wrong if so large a share of its checks fail.
+CHECKED_OUTPUTS, CHECKS_PER_OUTPUT, WRONG_SHARE = 32, 32, 0.2
+CHECK_STEP = 2.0**-7
 
 
 @runtime_checkable
@@ -75,6 +88,43 @@ class CustomHead(Head):
             )
         return losses, gradient
 
+    def measure_gradient(self, target: Array, dtype: str) -> None:
+        """Sets `gradient_size`, from outputs of 0. Nothing else says how large a user's may be."""
+        largest = []
+        with np.errstate(all="ignore"):
+            for span in spans(len(target), max(1, BLOCK_VALUES // self.n_outputs)):
+                outputs = np.zeros((1, len(target[span]), self.n_outputs), dtype)
+                gradient = self.log_likelihoods_and_gradients(outputs, target[span])[1]
+                largest.append(abs(gradient[0]).max(axis=1, keepdims=True))
+            squares = np.square(np.concatenate(largest), dtype=np.float64)
+            size = math.sqrt(np.minimum(squares, cap_on_squares(squares)).mean())
+        self.gradient_size = size if size > 0 else math.inf
+
+    def doubt_gradient(self, target: Array, dtype: str) -> str | None:
+        """A warning, if the gradient disagrees with central differences of the loss."""
+        rng = np.random.default_rng(0)
+        tried = np.sort(rng.permutation(self.n_outputs)[:CHECKED_OUTPUTS])
+        columns = tried.repeat(CHECKS_PER_OUTPUT)
+        rows, target = np.arange(len(columns)), target[rng.integers(len(target), size=len(columns))]
+        outputs = rng.normal(0, 0.5, (len(rows), self.n_outputs)).astype(dtype)[None].repeat(3, 0)
+        outputs[1:, rows, columns] += np.array([[-CHECK_STEP], [CHECK_STEP]], dtype)
+        with np.errstate(all="ignore"):
+            scores, gradients = self.log_likelihoods_and_gradients(outputs, target)
+            given, slope = gradients[0, rows, columns], (scores[1] - scores[2]) / (2 * CHECK_STEP)
+            # A kink or a sharp bend shows as a change of gradient. The loss may be float32's.
+            bend = abs(gradients[1:, rows, columns] - given).max(axis=0)
+            allowance = 0.02 * abs(slope) + bend + 1e-6 * (abs(scores[0]) + 1) / CHECK_STEP
+            is_wrong = (abs(given - slope) > allowance).reshape(len(tried), -1)
+        worst = is_wrong.sum(axis=1).argmax()
+        if is_wrong[worst].mean() < WRONG_SHARE:
+            return None
+        at = worst * CHECKS_PER_OUTPUT + is_wrong[worst].argmax()
+        return (
+            f"the likelihood's gradient disagrees with its loss, so the fit will not minimise that "
+            f"loss: for output {columns[at]}, loss_and_grad gives {given[at]:.4g} where the loss "
+            f"has a slope of {slope[at]:.4g}"
+        )
+
     def loss(self, *, plain: bool) -> Loss:
         return self.loss_and_grad
 
@@ -106,13 +156,13 @@ class CustomHead(Head):
     def spread(self, outputs: Array) -> Array:
         return np.asarray(np.std(self._predictions(outputs), axis=0))
 
-    def errors(self, prediction: Array, y: Any) -> dict[str, float]:
+    def errors(self, prediction: Array, y: Any, weight: Array | None) -> dict[str, float]:
         """The squared error, if the predictions are numbers shaped like `y`."""
         target = np.asarray(y)
         are_numbers = target.dtype.kind in "fiub" and prediction.dtype.kind == "f"
         if not are_numbers or target.size != prediction.size:
             return {}
-        return squared_error(prediction, as_numbers(y, "y").reshape(prediction.shape))
+        return squared_error(prediction, as_numbers(y, "y").reshape(prediction.shape), weight)
 
     def state(self) -> dict[str, Array]:
         return {"y_shape": np.array(self.y_shape, np.int64), "n_outputs": np.array(self.n_outputs)}

@@ -1,4 +1,8 @@
-"""The training loop: minibatch steps in C, with shuffling, validation and stopping here."""
+"""The training loop: minibatch steps in C, with shuffling, validation and stopping here.
+
+Training starts with little regularisation, which suits a precise relation. If it soon overfits
+noisy data, it starts again with much more. The best epoch of either start is kept.
+"""
 
 import math
 from dataclasses import replace
@@ -8,94 +12,53 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlik import _core
-from fastlik.train.fitting import DIVERGED, Fit, Report, thinned
+from fastlik.train.categorical import CategoricalHead
+from fastlik.train.fitting import DIVERGED, SEPARABLE, Fit, Report, thinned
 from fastlik.train.head import Head
 from fastlik.train.member import Member
-from fastlik.train.network import initialize
+from fastlik.train.network import initialize, whole_batches_per_call
 from fastlik.train.plan import Plan
-from fastlik.train.problem import Problem, Sample
+from fastlik.train.problem import Problem, Sample, Split
 from fastlik.train.records import Array, column_sums
 from fastlik.train.settings import Settings
 
 AVERAGING = 8  # the average remembers about the last 1 / AVERAGING of the epochs
-PROBE_RECORDS = 48
+# Overfitting is so many epochs in a row that gain so much on training, and nothing on validation.
+OVERFIT_EPOCHS, OVERFIT_MARGIN = 5, 0.005
+# Data are noisy if the likelihood's own 1 - R^2 is at least this. Others need fine, large weights.
+NOISY_SHARE = 0.1
+SPENT_RECORDS = 3  # of a cross-validation's: on the epoch, and on not knowing sigma exactly
+PROBE_RECORDS, MEAN_RECORDS = 48, 1024
 DIVERGED_LOSS_RATIO = 100  # a loss so many times the untrained one is no fit, though it be finite
 
 
 class Best(NamedTuple):
     """The epoch with the highest validation score so far."""
 
-    epoch: int
     score: float
     head: Head
     parameters: Array
 
 
-class Descent(Fit):
+class Learner:
+    """A network, its optimiser, and the records that it trains on."""
+
     def __init__(
-        self,
-        problem: Problem,
-        settings: Settings,
-        train: Sample,
-        validation: Sample | None,
-        rng: np.random.Generator,
-        threads: int,
-        stop: Event,
+        self, problem: Problem, plan: Plan, train: Sample, start: _core.Network, threads: int
     ) -> None:
-        super().__init__(problem, train, threads, stop)
-        self.validation = validation
-        self.rng = rng
-        self.plan = Plan.make(settings, problem, len(train.rows))
+        self.plan = plan
+        self.train = replace(train, rows=train.rows.copy())  # to be shuffled
         self.network = problem.new_network()
-        initialize(self.network, rng)
-        self.average = None if validation is None else problem.new_network()
+        self.network.parameters[:] = start.parameters
+        self.average = None if problem.validation is None else problem.new_network()
+        self.trainer = _core.Trainer(self.network, plan.optimizer, plan.batch_size, threads)
         # Forward, back, the weights' gradient, and the optimiser's share.
-        passes = 3 + 30 // self.plan.batch_size
-        self.piece_size = self.whole_batches_per_call(self.plan.batch_size, passes)
+        passes = 3 + 30 // plan.batch_size
+        self.piece_size = whole_batches_per_call(self.network, train.x, plan.batch_size, passes)
         self.steps = 0
-        self.best: Best | None = None
 
-    def run(self, report: Report) -> None:
-        plan, history = self.plan, self.history
-        trainer = _core.Trainer(
-            self.network, plan.optimizer, plan.batch_size, plan.weight_decay, self.threads
-        )
-        untrained_loss = self._probe()
-        shuffled = replace(self.train, rows=self.train.rows.copy())
-        for epoch in range(plan.epochs):
-            if plan.steps_per_epoch > 1:
-                self.rng.shuffle(shuffled.rows)
-            score = self._run_epoch(trainer, shuffled, report)
-            if self.validation is not None:
-                history["validation"].append(self._validate(self.validation, epoch))
-            history["train"].append(score)
-            if self._is_overfitting(epoch, score):
-                break
-        self._restore_best()
-        loss = self._probe()
-        if not loss <= DIVERGED_LOSS_RATIO * (abs(untrained_loss) + 1):
-            cause = f"the loss rose from {untrained_loss:.3g} to {loss:.3g}"
-            raise FloatingPointError(DIVERGED.format(cause))
-
-    def _run_epoch(self, trainer: _core.Trainer, sample: Sample, report: Report) -> float:
-        """Returns the mean log likelihood, each record's taken just before its own step."""
-        plan, loss = self.plan, self.head.loss(plain=False)
-        totals = np.zeros(1)
-        for rows in self.pieces(sample, self.piece_size):
-            steps = math.ceil(len(rows) / plan.batch_size)
-            target, weight = sample.targets_and_weights(rows)
-            rates = plan.learning_rates(self.steps, steps)
-            losses = trainer.run(sample.x, rows, loss, target, weight, rates)
-            self.steps += steps
-            totals = totals + column_sums(losses)
-            if not math.isfinite(total := sum(totals.tolist())):
-                cause = f"the loss became {total} in epoch {len(self.history['train']) + 1}"
-                raise FloatingPointError(DIVERGED.format(cause))
-            report(self.steps / plan.steps)
-        return self.head.training_score(totals / len(sample.rows))
-
-    def _validate(self, validation: Sample, epoch: int) -> float:
-        """Scores a running average of the epochs' weights, which has less of the steps' noise.
+    def update_average(self, epoch: int) -> _core.Network:
+        """A running average of the epochs' weights, which has less of the steps' noise.
 
         A good epoch can thus be found early on, while the learning rate is still high.
         """
@@ -105,27 +68,143 @@ class Descent(Fit):
             average -= current
             average *= epoch / (epoch + AVERAGING)
             average += current
-        head, score = self.calibrate(self.average, validation)
-        if score > (-math.inf if self.best is None else self.best.score):
-            self.best = Best(epoch, score, head, average.copy())
-        return score
+        return self.average
 
-    def _is_overfitting(self, epoch: int, training_score: float) -> bool:
-        """If the training records fit no better than the others, a lower rate may yet help both."""
-        best = self.best
-        if best is None or epoch - best.epoch < self.plan.patience:
-            return False
-        return training_score > best.score
+
+class Descent(Fit):
+    """Each fold has a network, and all go an epoch at a time beside the one that will be kept."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        settings: Settings,
+        split: Split,
+        rng: np.random.Generator,
+        threads: int,
+        stop: Event,
+    ) -> None:
+        super().__init__(problem, split, threads, stop)
+        self.rng = rng
+        self.runs_to_convergence = settings.epochs is None and not split.folds
+        self.best: Best | None = None
+        self._start(Plan.make(settings, problem, split))
+
+    def _start(self, plan: Plan) -> None:
+        problem, train, threads = self.problem, self.split.train, self.threads
+        start = problem.new_network()
+        initialize(start, self.rng, plan.input_gain)
+        self.kept = Learner(problem, plan, train, start, threads)
+        self.network = self.kept.network
+        self.fold_learners = [
+            self.kept
+            if fold.train is train
+            else Learner(
+                problem, plan.for_records(len(fold.train.rows)), fold.train, start, threads
+            )
+            for fold in self.split.folds
+        ]
+
+    def run(self, report: Report) -> None:
+        untrained_loss = self._probe()
+        if second_plan := self._descend(report):
+            self._start(second_plan)
+            self._descend(report)
+        self._restore_best()
+        loss = self._probe()
+        if not loss <= DIVERGED_LOSS_RATIO * (abs(untrained_loss) + 1):
+            cause = f"the loss rose from {untrained_loss:.3g} to {loss:.3g}"
+            raise FloatingPointError(DIVERGED.format(cause))
+        if self.runs_to_convergence and self._separates_classes():
+            self.warning = SEPARABLE
+
+    def _descend(self, report: Report) -> Plan | None:
+        """Follows the plan to its end or to overfitting. Returns any plan to start again with."""
+        plan, history = self.kept.plan, self.history
+        learners = list(dict.fromkeys([self.kept, *self.fold_learners]))
+        scores, held_out, peak = list[float](), list[float](), 0
+        last_restart = plan.epochs // 3 if plan.may_restart else 0
+        for epoch in range(plan.epochs):
+            score, *_ = [self._run_epoch(learner, report) for learner in learners]
+            if self.split.folds:
+                held_out.append(
+                    self._validate({each: each.update_average(epoch) for each in learners})
+                )
+                history["validation"].append(held_out[-1])
+            scores.append(score)
+            history["train"].append(score)
+            if not held_out or held_out[-1] > held_out[peak]:
+                peak = epoch
+                continue
+            stalled, lately = epoch - peak, min(scores[-OVERFIT_EPOCHS:])
+            if stalled >= plan.patience and lately > held_out[peak]:
+                break
+            # Training is no better than validation. A lower rate may yet help, if noise is low.
+            if stalled == plan.patience and self._unexplained(held_out[peak]) >= NOISY_SHARE:
+                break
+            is_overfitting = lately > max(scores[peak], held_out[-1]) + OVERFIT_MARGIN
+            if is_overfitting and stalled >= OVERFIT_EPOCHS and epoch < last_restart:
+                if (unexplained := self._unexplained(held_out[peak])) >= NOISY_SHARE:
+                    return plan.regularised(self.problem, unexplained)
+                last_restart = 0
+        return None
+
+    def _unexplained(self, score: float) -> float:
+        """1 - R^2 for any likelihood, against giving every record the network's mean output."""
+        constant = self.problem.new_network()
+        outputs, _ = next(self.outputs(self.network, thinned(self.split.train, MEAN_RECORDS)))
+        constant.layers()[-1][-1] = outputs[0].mean(axis=0)
+        gain = score - self.calibrate([constant] * len(self.split.folds))[1]
+        return math.exp(-2 * max(0, gain))
+
+    def _run_epoch(self, learner: Learner, report: Report) -> float:
+        """Returns the mean log likelihood, each record's taken just before its own step."""
+        plan, sample, loss = learner.plan, learner.train, self.head.loss(plain=False)
+        if plan.steps_per_epoch > 1:
+            self.rng.shuffle(sample.rows)
+        limit = plan.clip * (self.head if self.best is None else self.best.head).gradient_size
+        totals = np.zeros(1)
+        for rows in self.pieces(sample, learner.piece_size):
+            steps = math.ceil(len(rows) / plan.batch_size)
+            target, weight = sample.targets_and_weights(rows)
+            rates = plan.learning_rates(learner.steps, steps)
+            losses = learner.trainer.run(
+                sample.x,
+                rows,
+                loss,
+                target,
+                weight,
+                rates,
+                limit,
+                plan.weight_decay,
+                plan.input_decays,
+            )
+            learner.steps += steps
+            totals = totals + column_sums(losses)
+            if not math.isfinite(total := sum(totals.tolist())):
+                cause = f"the loss became {total} in epoch {len(self.history['train']) + 1}"
+                raise FloatingPointError(DIVERGED.format(cause))
+            report(self.kept.steps / self.kept.plan.steps)
+        return self.head.training_score(totals / len(sample.rows))
+
+    def _validate(self, averages: dict[Learner, _core.Network]) -> float:
+        spent = SPENT_RECORDS if len(self.split.folds) > 1 else 0
+        head, score = self.calibrate([averages[each] for each in self.fold_learners], spent)
+        if score > (-math.inf if self.best is None else self.best.score):
+            self.best = Best(score, head, averages[self.kept].parameters.copy())
+        return score
 
     def _probe(self) -> float:
         """The upper decile of a few training records' losses: high, but not an outlier's."""
-        rows = thinned(self.train, PROBE_RECORDS).rows
-        with np.errstate(all="ignore"):
-            outputs = _core.Stack([self.network]).apply(self.train.x, rows, self.threads)
-            scores = np.sort(self.head.log_likelihoods(outputs, self.train.target[rows])[0])
+        sample = thinned(self.split.train, PROBE_RECORDS)
+        scores = np.sort(self.scores(self.head, self.network, sample))
         if not np.isfinite(scores).all():
             return math.inf
-        return -float(scores[len(rows) // 10]) - self.head.log_units
+        return -float(scores[len(scores) // 10]) - self.head.log_units
+
+    def _separates_classes(self) -> bool:
+        if not isinstance(self.head, CategoricalHead) or self.head.n_outputs == 1:
+            return False
+        return bool(self.scores(self.head, self.network, self.split.train).min() > math.log(0.5))
 
     def _restore_best(self) -> None:
         if self.best is not None:
@@ -135,9 +214,5 @@ class Descent(Fit):
         self._restore_best()
         if not np.isfinite(self.network.parameters).all():
             raise FloatingPointError(DIVERGED.format("the weights are no longer finite"))
-        if self.best is None:
-            head = self.calibrate_finally(self.network, self.validation, hurried)
-        else:
-            head = self.best.head
         del self.history["validation"][len(self.history["train"]) :]
-        return Member(self.network, head, self.history)
+        return self.member(self.network, self.best and self.best.head, hurried)

@@ -10,6 +10,7 @@ from fastlik import _core
 from fastlik.train.member import Member
 from fastlik.train.network import limit_copy, records_by_work, records_per_call
 from fastlik.train.records import Array, Result, check_lengths, explain_bad_input, map_blocks, spans
+from fastlik.train.scaling import Scaling
 from fastlik.train.schema import Schema
 
 
@@ -47,6 +48,13 @@ class Fitted:
         except _core.NonFiniteInput:
             raise explain_bad_input(x, "X", self.schema.columns) from None
 
+    def transform(self, x: Array) -> Array:
+        network = self.members[0].network
+        try:
+            return Scaling(network.centre, network.scale, network.fences).squash(x)
+        except _core.NonFiniteInput:
+            raise explain_bad_input(x, "X", self.schema.columns) from None
+
     def log_likelihood(self, outputs: Array, target: Array) -> Array:
         each = self.head.log_likelihoods(outputs, target)
         mixed: Array = (
@@ -67,7 +75,7 @@ class Fitted:
                 outputs = stack.apply(block, None, 0, tape)
                 each, d_outputs = self.head.log_likelihoods_and_gradients(outputs, target[span])
                 shares = None if len(each) == 1 else _core.softmax(each, axis=0, out=each)
-                stack.backpropagate(tape, d_outputs, shares, d_x[span])
+                stack.backpropagate(block, tape, d_outputs, shares, d_x[span])
         except _core.NonFiniteInput:
             raise explain_bad_input(x, "X", self.schema.columns) from None
         return d_x

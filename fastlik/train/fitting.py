@@ -1,7 +1,8 @@
 """What the two ways of fitting a network share: passes over the records, and the finish."""
 
+import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from threading import Event
 
@@ -11,23 +12,30 @@ from fastlik import _core
 from fastlik.train.head import Head
 from fastlik.train.member import Member
 from fastlik.train.network import limit_copy, records_per_call
-from fastlik.train.problem import Problem, Sample
-from fastlik.train.records import Array, column_sums, spans
+from fastlik.train.problem import Problem, Sample, Split
+from fastlik.train.records import Array, spans
 
 Report = Callable[[float], None]  # told what share of the fit is done
 
 DIVERGED = "training diverged: {}. Try a lower learning_rate"
+SEPARABLE = (
+    "the fit has not converged, because the classes are separable, at least in part: the "
+    "likelihood has no maximum, and the probabilities are overconfident. Pass a validation share, "
+    "or more weight_decay"
+)
+BOUNDING_RECORDS = 8192
 
 
 class Fit(ABC):
     """One network's training. It may be stopped at any point, and still be finished."""
 
     network: _core.Network
+    warning: str | None = None  # why it did not converge
 
-    def __init__(self, problem: Problem, train: Sample, threads: int, stop: Event) -> None:
+    def __init__(self, problem: Problem, split: Split, threads: int, stop: Event) -> None:
         self.problem = problem
         self.head = problem.head
-        self.train = train
+        self.split = split
         self.threads = threads
         self.history: dict[str, list[float]] = {"train": [], "validation": []}
         self.stop = stop  # Ctrl-C reaches only the main thread, which sets this
@@ -45,35 +53,57 @@ class Fit(ABC):
                 raise KeyboardInterrupt
             yield sample.rows[span]
 
-    def whole_batches_per_call(self, batch_size: int, passes: int) -> int:
-        """As a number of records."""
-        size = limit_copy(records_per_call([self.network], passes), self.train.x)
-        return batch_size * max(1, size // batch_size)
+    def outputs(self, network: _core.Network, sample: Sample) -> Iterator[tuple[Array, Array]]:
+        """The network's outputs and the targets, a piece at a time."""
+        stack = _core.Stack([network])
+        for rows in self.pieces(sample, limit_copy(records_per_call([network]), sample.x)):
+            yield stack.apply(sample.x, rows, self.threads), sample.target.take(rows, axis=0)
 
-    def calibrate(self, network: _core.Network, sample: Sample) -> tuple[Head, float]:
-        """The head that best fits these records, and their mean log likelihood under it."""
-        size = limit_copy(records_per_call([network]), sample.x)
-        stack, total, total_weight = _core.Stack([network]), np.zeros(1), 0.0
+    def scores(self, head: Head, network: _core.Network, sample: Sample) -> Array:
+        """Each record's log likelihood."""
         with np.errstate(all="ignore"):
-            for rows in self.pieces(sample, size):
-                target, weight = sample.targets_and_weights(rows)
-                outputs = stack.apply(sample.x, rows, self.threads)
-                statistics = self.head.fit_statistics(outputs, target)
-                if weight is not None:
-                    statistics = statistics * weight[:, None]
-                total = total + column_sums(statistics)
-                total_weight += len(rows) if weight is None else weight.sum()
-            return self.head.calibrate(np.divide(total, total_weight))
+            each = self.outputs(network, sample)
+            return np.concatenate([head.log_likelihoods(*piece)[0] for piece in each])
 
-    def calibrate_finally(
-        self, network: _core.Network, validation: Sample | None, hurried: bool
-    ) -> Head:
-        if validation is None and not self.head.fits_training_residuals:
-            return self.head
-        sample = validation or self.train
-        return self.calibrate(
-            network, thinned(sample, records_per_call([network])) if hurried else sample
-        )[0]
+    def calibrate(self, networks: Sequence[_core.Network], spent: int = 0) -> tuple[Head, float]:
+        """The best head for the held-out records, given each fold's network; and its score."""
+        samples = [fold.held_out for fold in self.split.folds]
+        return self._calibrate(networks, samples, self.split.held_out_weight, spent)
+
+    def _calibrate(
+        self,
+        networks: Sequence[_core.Network],
+        samples: list[Sample],
+        weight: Array | None,
+        spent: int | None,
+    ) -> tuple[Head, float]:
+        with np.errstate(all="ignore"):
+            statistics = [
+                self.head.fit_statistics(*piece)
+                for network, sample in zip(networks, samples, strict=True)
+                for piece in self.outputs(network, sample)
+            ]
+            return self.head.calibrate(np.concatenate(statistics), weight, spent=spent)
+
+    def member(self, network: _core.Network, calibrated: Head | None, hurried: bool) -> Member:
+        """If validation has not calibrated a head, the training records do."""
+        head, train = calibrated or self.head, self.split.train
+        most = records_per_call([network]) if hurried else sys.maxsize
+        if calibrated is None and head.fits_training_residuals:
+            sample = thinned(train, most)
+            weight = None if sample.weight is None else sample.weight[sample.rows]
+            head = self._calibrate([network], [sample], weight, None)[0]
+        if head.has_bounds:
+            samples = [train, *(fold.held_out for fold in self.split.folds if fold.train is train)]
+            is_linear = not self.problem.design.hidden
+            most = most if is_linear else min(most, BOUNDING_RECORDS)
+            seen = [
+                each
+                for sample in samples
+                for each, _ in self.outputs(network, thinned(sample, most))
+            ]
+            head = head.bounded(np.concatenate(seen, axis=1)[0], trims=not is_linear)
+        return Member(network, head, self.history)
 
 
 def thinned(sample: Sample, count: int) -> Sample:

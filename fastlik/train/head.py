@@ -1,10 +1,11 @@
 """The interface between the trainer and a likelihood."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, Self, TypeAlias
 
-from fastlik.train.records import Array
+from fastlik.train.records import Array, column_means
 
 # A loss that `_core.Trainer.run` knows by name, or a function of (output, target).
 Loss: TypeAlias = str | Callable[[Array, Array], tuple[Array, Array]]
@@ -13,7 +14,7 @@ Saved: TypeAlias = Callable[[str], Array]
 
 
 class Head(ABC):
-    """A likelihood, with what it has learned of the targets. Never changed once made.
+    """A likelihood, with what it has learned of the targets. Never changed once a fit starts.
 
     `outputs` are those of one network or more, `(members, n, n_outputs)`, and `target` is what
     `encode` makes of `y`. Predictions may overwrite `outputs`.
@@ -22,6 +23,8 @@ class Head(ABC):
     n_outputs: int
     log_units = 0.0  # the log likelihood of a standardised target, less that in y's own units
     fits_training_residuals = False  # whether to calibrate on them when there is no validation
+    has_bounds = False  # whether `bounded` does anything
+    gradient_size = math.inf  # typical of a record's; infinite if none needs clipping
 
     @abstractmethod
     def encode(self, y: Any, name: str = "y") -> Array:
@@ -48,7 +51,7 @@ class Head(ABC):
         """The standard deviation, over members, of their probabilities or means."""
 
     @abstractmethod
-    def errors(self, prediction: Array, y: Any) -> dict[str, float]:
+    def errors(self, prediction: Array, y: Any, weight: Array | None) -> dict[str, float]:
         """What `evaluate` reports beside the log likelihood."""
 
     def joined(self, heads: Sequence[Any]) -> Self:
@@ -60,12 +63,25 @@ class Head(ABC):
         return -float(mean_losses.sum())
 
     def fit_statistics(self, outputs: Array, target: Array) -> Array:
-        """For one network, a row per record, whose mean is all that `calibrate` needs."""
+        """For one network, a row per record with all that `calibrate` needs."""
         return self.log_likelihoods(outputs, target).T
 
-    def calibrate(self, mean_statistics: Array) -> tuple[Self, float]:
-        """The head that best fits those records, and its mean log likelihood on them."""
-        return self, float(mean_statistics[0])
+    def calibrate(
+        self, statistics: Array, weight: Array | None, *, spent: int | None
+    ) -> tuple[Self, float]:
+        """The head that best fits those records, and its mean log likelihood on them.
+
+        `spent` is None for training records. For held-out ones it is the degrees of freedom that
+        choosing a model by them has used up.
+        """
+        return self, float(column_means(statistics, weight)[0])
+
+    def bounded(self, outputs: Array, *, trims: bool) -> Self:
+        """The head that holds one network's outputs to what they are on the data, `(n, n_outputs)`.
+
+        If it `trims`, the few most confident records do not count.
+        """
+        return self
 
     def in_raw_units(self, weights: Array, bias: Array) -> tuple[Array, Array]:
         """The last layer, with the targets' scaling folded in."""

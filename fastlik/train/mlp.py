@@ -58,7 +58,7 @@ class MLP(Model):
     def weights(self) -> list[tuple[Array, Array]]:
         """Float64 copies of each layer's `(W, b)`, for `x @ W + b`.
 
-        They take raw, flattened `X` to logits, or to means and then any log sigmas, in y's units.
+        They take `transform(X)` to logits, or to means and then any log sigmas, in y's units.
         """
         return self._require_fit().members[0].raw_weights()
 

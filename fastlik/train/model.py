@@ -1,6 +1,7 @@
 """The methods that `MLP` and `Ensemble` share."""
 
 import os
+import warnings
 from abc import ABC, abstractmethod
 from typing import Any, Self, TypeVar
 
@@ -14,7 +15,7 @@ from fastlik.train.checks import check_flag, check_real
 from fastlik.train.fitted import Fitted
 from fastlik.train.gaussian import GaussianHead
 from fastlik.train.problem import Problem
-from fastlik.train.records import Array, check_finite
+from fastlik.train.records import Array, as_weights, check_finite, weighted_mean
 from fastlik.train.settings import Design, EnsembleOptions, Settings
 from fastlik.train.training import Training
 
@@ -44,22 +45,27 @@ class Model(ABC):
         learning_rate: float | None = None,
         optimizer: str = "adam",
         weight_decay: float | None = None,
-        validation: float | tuple[ArrayLike, ArrayLike] | None = 0.1,
+        validation: float | tuple[ArrayLike, ...] | None = 0.1,
         sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
         progress: bool | None = None,
     ) -> Self:
         """Maximise the log likelihood of `y` given `X`, starting afresh from the seed.
 
         `X` is `(n, ...)`, and both are in raw units. `None` chooses a default from the size of the
-        data. `validation` is a share of the records, an `(X, y)` pair or `None`; with one, the best
-        epoch's weights are kept, and a Gaussian's sigma is rescaled to fit it. `optimizer` is
-        "adam" or "sgd". `progress=None` shows a bar on a terminal if the fit is long.
+        data. `validation` is a share of the records, `(X, y)`, `(X, y, sample_weight)` or `None`;
+        with one, the best epoch's weights are kept, and a Gaussian's sigma is rescaled to fit it.
+        Records with the same value of `groups` stay on one side of the split, and of a bootstrap.
+        `optimizer` is "adam" or "sgd". `progress=None` shows a long fit's bar on a terminal.
 
-        Raises `FloatingPointError` on divergence. After Ctrl-C the model holds what it had learned.
+        Raises `FloatingPointError` on divergence, and warns of a fit that cannot converge. After
+        Ctrl-C the model holds what it had learned.
         """
         settings = Settings.checked(epochs, batch_size, learning_rate, optimizer, weight_decay)
         progress = None if progress is None else check_flag(progress, "progress")
-        problem = Problem(self._design, X, y, sample_weight, validation)
+        problem = Problem(self._design, X, y, sample_weight, validation, groups)
+        if problem.warning:
+            warnings.warn(problem.warning, RuntimeWarning, stacklevel=2)
         bootstrap = self._ensemble is not None and self._ensemble.bootstrap
         training = Training(problem, settings, self._seeds(), bootstrap)
         try:
@@ -70,6 +76,8 @@ class Model(ABC):
             raise
         except _core.NonFiniteInput:
             raise ValueError("X or validation X holds values that overflow when scaled") from None
+        for warning in sorted(training.warnings):
+            warnings.warn(warning, RuntimeWarning, stacklevel=2)
         self._fitted = Fitted(problem.schema, training.members())
         return self
 
@@ -128,19 +136,31 @@ class Model(ABC):
         fitted = self._require_fit()
         return fitted.map(fitted.log_likelihood, *fitted.read(X, y))
 
-    def evaluate(self, X: ArrayLike, y: ArrayLike) -> dict[str, float]:
+    def evaluate(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> dict[str, float]:
         """The mean "log_likelihood", and "error_rate" or "squared_error" (mean |y - mean|^2)."""
         fitted = self._require_fit()
         x, target = fitted.read(X, y)
         if len(x) == 0:
             raise ValueError("X is empty, so there is nothing to evaluate")
+        weight = as_weights(sample_weight, x)
         log_likelihood, prediction = fitted.map(fitted.score_and_predict, x, target)
-        return {"log_likelihood": float(log_likelihood.mean()), **fitted.head.errors(prediction, y)}
+        errors = fitted.head.errors(prediction, y, weight)
+        return {"log_likelihood": weighted_mean(log_likelihood, weight), **errors}
 
     def input_gradient(self, X: ArrayLike, y: ArrayLike) -> Array:
         """The gradient of each record's negative log likelihood, in X's shape and units."""
         fitted = self._require_fit()
         return fitted.input_gradient(*fitted.read(X, y))
+
+    def transform(self, X: ArrayLike) -> Array:
+        """What `weights` act on: `X`, flat and in float64, with far-out values drawn in.
+
+        All other values are unchanged, and so is every value for a linear model.
+        """
+        fitted = self._require_fit()
+        return fitted.transform(fitted.schema.read(X))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one `.npz` file, with no pickle in it, for `fl.load`. The name is used as given."""

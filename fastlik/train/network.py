@@ -19,7 +19,7 @@ def count_weights(widths: Sequence[int]) -> int:
     return sum(inputs * outputs for inputs, outputs in pairwise(widths))
 
 
-def initialize(network: _core.Network, rng: np.random.Generator) -> None:
+def initialize(network: _core.Network, rng: np.random.Generator, input_gain: float) -> None:
     """Uniform, with a variance of 1 / inputs. A linear model has no symmetry to break."""
     if len(network.widths) == 2:
         return
@@ -30,6 +30,7 @@ def initialize(network: _core.Network, rng: np.random.Generator) -> None:
     # Outputs start near 0: even odds, or the target's own mean and sigma.
     layer[:-1] *= 0.5
     layer[-1] = 0
+    network.layers()[0][:-1] *= input_gain
 
 
 def records_by_work(networks: Sequence[_core.Network], passes: int = 1) -> int:
@@ -46,3 +47,8 @@ def records_per_call(networks: Sequence[_core.Network], passes: int = 1, kept: i
 def limit_copy(records: int, x: Array) -> int:
     """Fewer records per call, if they have to be copied before C can read them."""
     return records if _core.reads_in_place(x) else min(records, records_per_copy(x))
+
+
+def whole_batches_per_call(network: _core.Network, x: Array, batch_size: int, passes: int) -> int:
+    """As a number of records."""
+    return batch_size * max(1, limit_copy(records_per_call([network], passes), x) // batch_size)

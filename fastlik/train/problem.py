@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,8 +24,10 @@ from fastlik.train.records import (
 from fastlik.train.scaling import feature_scaling
 from fastlik.train.schema import Schema
 from fastlik.train.settings import BuiltIn, Design
+from fastlik.train.splits import find_copies, hold_out, read_groups, renumbered, resample
 
-MIN_VALIDATION_RECORDS = 30  # fewer are too noisy to choose an epoch or a sigma by
+# With more, one share is enough to judge by, and is not missed in training.
+SMALL_UNITS, SMALL_RECORDS = 500, 2000
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,13 @@ class Sample:
     weight: Array | None
     rows: Array
 
+    @classmethod
+    def whole(cls, x: Array, target: Array, weight: Array | None) -> "Sample":
+        """Every record of a weight above 0."""
+        return cls(
+            x, target, weight, np.arange(len(x)) if weight is None else np.flatnonzero(weight)
+        )
+
     def subset(self, rows: Array) -> "Sample":
         """Those rows, with weights that average 1 over them."""
         weight = None if self.weight is None else self.weight / self.weight[rows].mean()
@@ -47,13 +56,32 @@ class Sample:
         return self.target.take(rows, axis=0), weight
 
 
+class Fold(NamedTuple):
+    train: Sample
+    held_out: Sample
+
+
+class Split:
+    """The records that the model trains on, and the folds that judge it: none without validation.
+
+    Either the only fold trains on `train` itself, or `train` includes what the folds hold out.
+    """
+
+    def __init__(self, train: Sample, folds: list[Fold]) -> None:
+        self.train, self.folds = train, folds
+        weights = [each.weight[each.rows] for _, each in folds if each.weight is not None]
+        self.held_out_weight = np.concatenate(weights) if weights else None
+
+
 class Problem:
-    def __init__(self, design: Design, X: Any, y: Any, sample_weight: Any, validation: Any) -> None:
+    def __init__(
+        self, design: Design, X: Any, y: Any, sample_weight: Any, validation: Any, groups: Any
+    ) -> None:
         x = as_numbers(X, "X")
         if x.size == 0:
             raise ValueError(f"X is empty: its shape is {x.shape}, so there is nothing to fit")
         check_lengths(x, as_records(y, "y"), "y")
-        weight = None if sample_weight is None else as_weights(sample_weight, x)
+        weight = as_weights(sample_weight, x)
 
         self.design = design
         self.schema = Schema(x.shape[1:], column_names(X))
@@ -64,10 +92,43 @@ class Problem:
             self.head = CustomHead.make(design.likelihood, y)
         self.validation = self._read_validation(validation)
         x = in_rows(x)
-        self.centre, self.scale = feature_scaling(x, weight, self.schema.columns)
-        self.widths = (len(self.centre), *design.hidden, self.head.n_outputs)
-        rows = np.arange(len(x)) if weight is None else np.flatnonzero(weight)
-        self.records = Sample(x, self.head.encode(y), weight, rows)
+        self.records = Sample.whole(x, self.head.encode(y), weight)
+        target = self.records.target
+        is_quantity = target.dtype.kind in "fiu" and not isinstance(self.head, CategoricalHead)
+        self.scaling, self.input_variances = feature_scaling(
+            x,
+            target if is_quantity else None,
+            weight,
+            self.schema.columns,
+            squashes=bool(design.hidden),
+        )
+        self.widths = (x[0].size, *design.hidden, self.head.n_outputs)
+        self.units = self._find_units(groups)
+        records = len(self.records.rows)
+        units = records if self.units is None else self.units.max() + 1
+        self.is_small = bool(units <= SMALL_UNITS and records <= SMALL_RECORDS)
+        self.warning = None
+        if isinstance(self.head, CustomHead):
+            target = target if weight is None else target[self.records.rows]
+            self.head.measure_gradient(target, design.dtype)
+            self.warning = self.head.doubt_gradient(target, design.dtype)
+
+    def _find_units(self, groups: Any) -> Array | None:
+        """A number for each of the records in use, shared by those that must stay together."""
+        records, is_split = self.records, isinstance(self.validation, float)
+        if groups is None:
+            return (
+                find_copies(records.x, records.target, records.rows, self.scaling)
+                if is_split
+                else None
+            )
+        units = renumbered(read_groups(groups, records.x)[records.rows])
+        if is_split and not units.any():
+            raise ValueError(
+                "groups holds only one group, so none can be held out: leave out groups, or pass "
+                "validation as an (X, y) pair or None"
+            )
+        return units
 
     def _read_validation(self, validation: Any) -> Sample | float | None:
         if validation is None:
@@ -79,39 +140,40 @@ class Problem:
                     "for no validation, pass None"
                 )
             return float(validation)
-        if not isinstance(validation, tuple | list) or len(validation) != 2:
-            raise TypeError("validation must be a share of the records, an (X, y) pair, or None")
+        if not isinstance(validation, tuple | list) or len(validation) not in (2, 3):
+            raise TypeError(
+                "validation must be a share of the records, (X, y), (X, y, sample_weight) or None"
+            )
         x = self.schema.read(validation[0], "validation X")
         if len(x) == 0:
             raise ValueError("validation X is empty: for no validation, pass None")
         check_finite(x, "validation X", self.schema.columns)
         target = self.head.encode(validation[1], "validation y")
         check_lengths(x, target, "validation y", "validation X")
-        return Sample(in_rows(x), target, None, np.arange(len(x)))
+        weight = as_weights(validation[2], x, "validation ") if validation[2:] else None
+        return Sample.whole(in_rows(x), target, weight)
 
     def new_network(self, dtype: str | None = None) -> _core.Network:
         dtype = dtype or self.design.dtype
-        return _core.Network(self.widths, self.design.activation, dtype, self.centre, self.scale)
+        return _core.Network(self.widths, self.design.activation, dtype, *self.scaling)
 
-    def split(self, rng: np.random.Generator, bootstrap: bool) -> tuple[Sample, Sample | None]:
-        """The records to train on, and those to validate on."""
-        rows, validation = self.records.rows, self.validation
-        if isinstance(validation, float):
-            rows, held_out = self._hold_out(validation, rng)
-            validation = self.records.subset(held_out) if len(held_out) else None
-        if bootstrap:
-            rows = np.sort(rng.choice(rows, len(rows)))
-        return self.records.subset(rows), validation
+    def split(self, rng: np.random.Generator, *, bootstrap: bool, refits: bool) -> Split:
+        """If the model `refits`, it trains on the held-out records too."""
+        records, rows, units = self.records, self.records.rows, self.units
 
-    def _hold_out(self, share: float, rng: np.random.Generator) -> tuple[Array, Array]:
-        rows = rng.permutation(self.records.rows)
-        count = max(round(share * len(rows)), min(MIN_VALIDATION_RECORDS, len(rows) // 3))
-        may_go = np.ones(len(rows), bool)
-        if isinstance(self.head, CategoricalHead):  # every class keeps a record to learn from
-            firsts = np.full(self.head.n_outputs, len(rows))
-            np.minimum.at(firsts, self.records.target[rows], np.arange(len(rows)))
-            may_go[firsts[firsts < len(rows)]] = False
-        else:
-            may_go[0] = False
-        held_out = np.flatnonzero(may_go)[::-1][:count]
-        return np.sort(np.delete(rows, held_out)), np.sort(rows[held_out])
+        def training(mask: Array | slice) -> Sample:
+            chosen = rows[mask]
+            if bootstrap:
+                chosen = resample(chosen, None if units is None else units[mask], rng)
+            return records.subset(chosen)
+
+        if not isinstance(self.validation, float):
+            train = training(slice(None))
+            return Split(train, [Fold(train, self.validation)] if self.validation else [])
+        labels = records.target[rows] if isinstance(self.head, CategoricalHead) else None
+        crosses = refits and self.is_small
+        masks = hold_out(
+            np.arange(len(rows)) if units is None else units, labels, self.validation, crosses, rng
+        )
+        folds = [Fold(training(~mask), replace(records, rows=rows[mask])) for mask in masks]
+        return Split(training(slice(None)) if refits or not folds else folds[0].train, folds)

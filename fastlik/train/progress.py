@@ -30,7 +30,7 @@ class Progress:
         if self.bar is None:
             return
         with self.lock:
-            self.done[fit] = min(share, 1.0)
+            self.done[fit] = max(self.done.get(fit, 0.0), min(share, 1.0))  # a fit may restart
             scores = ", ".join(f"{name} {each[-1]:.4g}" for name, each in history.items() if each)
             self.bar.set_postfix_str(scores and f"log likelihood: {scores}", refresh=False)
             self.bar.update(sum(self.done.values()) - self.bar.n)

@@ -46,6 +46,18 @@ def column_sums(matrix: Array) -> Array:
     return np.asarray(np.einsum("ij->j", matrix, dtype=np.float64))
 
 
+def column_means(matrix: Array, weight: Array | None) -> Array:
+    if weight is None:
+        return column_sums(matrix) / len(matrix)
+    # A record of weight 0 is left out, even if its value is infinite.
+    share = weight[:, None] / weight.sum()
+    return column_sums(np.where(share > 0, matrix, 0) * share)
+
+
+def weighted_mean(values: Array, weight: Array | None) -> float:
+    return float(values.mean() if weight is None else column_means(values[:, None], weight)[0])
+
+
 def as_records(value: Any, name: str) -> Array:
     """An array of any type with one entry per record. An ndarray is not copied."""
     array = value if type(value) is np.ndarray else _inputs.to_array(value, name)
@@ -112,17 +124,20 @@ def check_lengths(x: Array, other: Array, name: str, x_name: str = "X") -> None:
         )
 
 
-def as_weights(sample_weight: Any, x: Array) -> Array:
-    weight = as_numbers(sample_weight, "sample_weight").astype(np.float64)
+def as_weights(sample_weight: Any, x: Array, prefix: str = "") -> Array | None:
+    if sample_weight is None:
+        return None
+    name = f"{prefix}sample_weight"
+    weight = as_numbers(sample_weight, name).astype(np.float64)
     if weight.ndim != 1:
-        raise ValueError(f"sample_weight must have shape ({len(x)},), not {weight.shape}")
-    check_lengths(x, weight, "sample_weight")
-    check_finite(weight, "sample_weight")
+        raise ValueError(f"{name} must have shape ({len(x)},), not {weight.shape}")
+    check_lengths(x, weight, name, f"{prefix}X")
+    check_finite(weight, name)
     if weight.min() < 0:
         first = np.argmax(weight < 0)
-        raise ValueError(f"sample_weight[{first}] is {weight[first]}, but none may be negative")
+        raise ValueError(f"{name}[{first}] is {weight[first]}, but none may be negative")
     if not weight.any():
-        raise ValueError("sample_weight is zero for every record, which leaves nothing to fit")
+        raise ValueError(f"{name} is zero for every record, which leaves none to use")
     weight /= weight.max()  # so that sums cannot overflow
     weight[weight < TINY] = 0  # nor ratios
     return weight

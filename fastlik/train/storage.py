@@ -1,11 +1,14 @@
 """The model file: an `.npz` with these entries.
 
-format_version      1
+format_version      2
 fastlik_model       JSON: the arguments of MLP and Ensemble, and what X looked like
 centre, scale       the first layer sees (x - centre) * scale
+fences              where that is squashed; not in a linear model
 {m}.layer.{i}       member m's layer i: a row per input, then the biases
 {m}.head.{name}     what its likelihood learned, such as the classes or sigma
 {m}.history.{name}
+
+Version 1 had no fences, and no bounds in a Gaussian head.
 """
 
 import json
@@ -31,7 +34,7 @@ from fastlik.train.records import Array
 from fastlik.train.schema import Schema
 from fastlik.train.settings import BuiltIn, Design, EnsembleOptions
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -68,6 +71,8 @@ def entries(contents: Contents) -> dict[str, Array]:
         "centre": first.network.centre,
         "scale": first.network.scale,
     }
+    if first.network.fences is not None:
+        arrays["fences"] = first.network.fences
     for m, member in enumerate(contents.members):
         arrays |= {f"{m}.layer.{i}": layer for i, layer in enumerate(member.network.layers())}
         arrays |= {f"{m}.head.{name}": value for name, value in member.head.state().items()}
@@ -89,10 +94,10 @@ def from_entries(arrays: dict[str, Array], likelihood: BuiltIn | Likelihood) -> 
 
 
 def _check_version(source: str | os.PathLike[str], version: int) -> None:
-    if version != FORMAT_VERSION:
+    if version > FORMAT_VERSION:
         raise ValueError(
-            f"{source} has model format version {version}, but this fastlik reads version "
-            f"{FORMAT_VERSION}: upgrade fastlik"
+            f"{source} has model format version {version}, but this fastlik reads up to "
+            f"version {FORMAT_VERSION}: upgrade fastlik"
         )
 
 
@@ -101,7 +106,7 @@ def read(path: str | os.PathLike[str], custom: Likelihood | None) -> Contents:
         arrays = read_arrays(file, required="fastlik_model")
         version = check_count(arrays["format_version"].item(), "its format_version")
         description = (
-            json.loads(arrays["fastlik_model"].item()) if version == FORMAT_VERSION else {}
+            json.loads(arrays["fastlik_model"].item()) if version <= FORMAT_VERSION else {}
         )
         name = str(description.get("likelihood"))
     _check_version(path, version)
@@ -175,7 +180,10 @@ def _assemble_member(
         _numbers(arrays, f"{prefix}layer.{i}", (inputs + 1, outputs), design.dtype)
         for i, (inputs, outputs) in enumerate(pairwise(widths))
     ]
-    network = _core.Network(widths, design.activation, design.dtype, centre, scale)
+    fences = _numbers(arrays, "fences", (2, widths[0]), "float64") if "fences" in arrays else None
+    if fences is not None and (fences[0] > fences[1]).any():
+        raise ValueError("its fences are out of order")
+    network = _core.Network(widths, design.activation, design.dtype, centre, scale, fences)
     network.set_layers(layers)
     history = {
         name: list(map(float, arrays[f"{prefix}history.{name}"].ravel()))

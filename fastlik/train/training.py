@@ -36,9 +36,9 @@ class Training:
     ) -> None:
         self.problem, self.settings = problem, settings
         self.seeds, self.bootstrap = seeds, bootstrap
-        self.is_linear = (
-            not problem.design.hidden and problem.validation is None and settings.are_plain
-        )
+        self.is_linear = not problem.design.hidden and settings.are_plain
+        self.refits = self.is_linear or (problem.is_small and settings.epochs is None)
+        self.warnings: set[str] = set()
         self.threads = _core.get_num_threads()
         self.stop = threading.Event()
         self.started: dict[int, Fit] = {}
@@ -63,15 +63,17 @@ class Training:
 
     def _fit_member(self, index: int, threads: int, progress: Progress) -> None:
         rng = np.random.default_rng(self.seeds[index])
-        train, validation = self.problem.split(rng, self.bootstrap)
+        split = self.problem.split(rng, bootstrap=self.bootstrap, refits=self.refits)
         fit: Fit
         if self.is_linear:
-            fit = LinearFit(self.problem, train, threads, self.stop)
+            fit = LinearFit(self.problem, split, threads, self.stop)
         else:
-            fit = Descent(self.problem, self.settings, train, validation, rng, threads, self.stop)
+            fit = Descent(self.problem, self.settings, split, rng, threads, self.stop)
         self.started[index] = fit
         fit.run(partial(progress.report, index, fit.history))
         self.finished[index] = fit.finish()
+        if fit.warning:
+            self.warnings.add(fit.warning)
         del self.started[index]
         progress.report(index, fit.history, 1.0)
 

@@ -21,7 +21,8 @@ typedef struct {
     const void *outputs; /* members x records x (the means, and then any log sigmas) */
     int64_t members, records, targets;
     bool has_log_sigmas;
-    const double *shift;          /* members x targets: added to log sigma, after its floor */
+    const double *low, *high; /* members x targets: the bounds of an output that is a log sigma */
+    const double *shift;      /* members x targets: added to log sigma, after those bounds */
     const double *centre, *scale; /* one per target: y = standardised scale + centre */
 } fl_gaussians;
 

@@ -119,14 +119,16 @@ static void backward_block(pass *job, fl_workspace *work, fl_rows rows, int64_t 
                                   last->d_output, last->output_stride, rows.count, last->outputs);
         fl_backward(work, rows, member > 0);
     }
-    work->features->unscale_gradient(&work->network.scaling, first->d_input, first->input_stride,
-                                     rows.count, given->d_x + record * first->inputs);
+    if (work->network.scaling.low) fl_load_inputs(work, rows, &given->records, record);
+    work->features->unscale_gradient(&work->network.scaling, first->input, first->d_input,
+                                     first->input_stride, rows.count,
+                                     given->d_x + record * first->inputs);
 }
 
 fl_train_status fl_backpropagate(const fl_stack *stack, const fl_gradients *gradients,
                                  int threads) {
     return run(&(pass){.stack = stack,
-                       .count = gradients->count,
+                       .count = gradients->records.count,
                        .tape = gradients->tape,
                        .reach = FL_GRADIENT_OF_INPUTS,
                        .take_block = backward_block,

@@ -9,10 +9,14 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "runtime/dispatch.h"
 #include "runtime/parallel.h"
 #include "runtime/system.h"
+#include "train/kernels/clip.h"
 #include "train/pacer.h"
 #include "train/workspace.h"
+
+FL_DEFINE_DISPATCH(fl_clip_kernels, clip_kernels)
 
 #define MIN_WEIGHT_ROWS 48 /* of a block: a whole number of register tiles, and of vectors */
 #define MAX_WEIGHT_ROWS 192
@@ -125,6 +129,9 @@ static void take_loss(batch *b, int64_t first, int64_t count) {
     };
     fl_train_status status = b->run->loss(b->run->context, &outputs);
     if (status != FL_TRAIN_OK) b->status = status;
+    if (b->run->gradient_limit < INFINITY)
+        clip_kernels(outputs.dtype)
+            ->clip_gradient(&outputs, b->run->gradient_limit, b->run->weight);
 }
 
 static void pass_records(void *context, int64_t part) {
@@ -166,6 +173,9 @@ static void update_block(void *context, int64_t index) {
                                 : update.first_moments;
     update.stride = layer->output_stride;
     update.weight_rows = fl_min(rows, layer->inputs - row);
+    update.decay = b->run->weight_decay;
+    if (layer == work->layers && b->run->input_decays)
+        update.row_decays = b->run->input_decays + row;
     const fl_product gradient = {
         .m = rows,
         .n = columns,
@@ -193,7 +203,7 @@ static fl_update next_update(fl_trainer *trainer, double learning_rate) {
     /* A short batch is divided by the full size too, so that every record counts the same. */
     fl_update step = {.optimizer = options->optimizer,
                       .gradient_scale = 1.0 / (double)options->batch_size,
-                      .shrinkage = fmax(0, 1 - learning_rate * options->weight_decay),
+                      .learning_rate = learning_rate,
                       .rate = learning_rate};
     if (options->optimizer != FL_ADAM) return step;
     /* The moments start at 0. Correcting for that is folded into the rate and epsilon. */

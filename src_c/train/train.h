@@ -15,9 +15,11 @@ typedef struct {
     int64_t count;
 } fl_records;
 
-/* The rows of a table of running, weighted column statistics. The sums are of x - origin. AT_LOW
- * and AT_HIGH are the total weights of the records at each extreme. */
+/* The rows of a table of running, weighted column statistics, of x clipped to FLOOR and CEILING.
+ * The sums are of x - origin. AT_LOW and AT_HIGH are the total weights at each extreme. */
 enum {
+    FL_FLOOR,
+    FL_CEILING,
     FL_ORIGIN,
     FL_SUM,
     FL_SUM_OF_SQUARES,
@@ -32,10 +34,12 @@ enum {
 void fl_add_statistics(const fl_records *records, const double *weight, double *table,
                        int64_t columns);
 
-/* What takes a record of `width` numbers to (x - centre) scale. */
+/* What takes a record of `width` numbers to z = (x - centre) scale. Past a fence, z is squashed: it
+ * becomes high + log(1 + z - high), or low - log(1 + low - z). */
 typedef struct {
     int64_t width;
     const double *centre, *scale;
+    const void *low, *high; /* the fences: optional, finite, and in the type of the result */
 } fl_scaling;
 
 /* Into a dense float64 matrix. False if a result is not finite. */
@@ -91,7 +95,7 @@ fl_train_status fl_apply_stack(const fl_stack *stack, const fl_records *records,
                                void *tape, int threads);
 
 typedef struct {
-    int64_t count; /* of records */
+    fl_records records;
     void *tape;
     const void *d_outputs; /* laid out as the outputs are */
     const double *shares;  /* optional, members x records: they multiply d_outputs */
@@ -137,7 +141,6 @@ typedef enum { FL_ADAM, FL_SGD, FL_SUM_GRADIENTS } fl_optimizer;
 typedef struct {
     fl_optimizer optimizer;
     int64_t batch_size;
-    double weight_decay; /* decoupled; spares the biases */
     int threads;
     /* Laid out as the parameters are, and zero at first. Only Adam has second moments. */
     void *first_moments, *second_moments;
@@ -153,8 +156,13 @@ void fl_free_trainer(fl_trainer *trainer);
 typedef struct {
     fl_records records;           /* cut into batches, of which the last may be short */
     const double *learning_rates; /* one per batch */
+    double weight_decay;          /* decoupled; spares the biases */
+    const double *input_decays;   /* optional: one for each input's weights, in its place */
     fl_loss_function *loss;
     void *context;
+    /* No output's gradient exceeds this times the record's weight, which is optional. */
+    double gradient_limit;
+    const void *weight;
     /* Call `loss` once per batch on the calling thread, not on parts of it from any thread. */
     bool loss_needs_caller;
 } fl_run;

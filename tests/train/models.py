@@ -27,6 +27,8 @@ LIKELIHOODS = {
     "poisson": Poisson(),
 }
 each_kind = pytest.mark.parametrize("kind", LIKELIHOODS)
+separable = pytest.mark.filterwarnings("ignore:.*classes are separable")
+each_seed = pytest.mark.parametrize("seed", range(3))
 alone_and_mixed = pytest.mark.parametrize("size", [None, 3], ids=["MLP", "Ensemble"])
 
 
@@ -41,6 +43,12 @@ def data(kind, records=200, features=5, seed=0):
         return x, rng.poisson(np.exp(1 + 0.5 * z[:, 0]))
     y = 100 + z[:, :2] * [20, 0.5] + rng.standard_normal((records, 2)) * [4, 0.1]
     return x, y if "vector" in kind else y[:, 0]
+
+
+def line(records, seed, noise=0.1):
+    rng = np.random.default_rng(seed)
+    x = rng.standard_normal((records, 2))
+    return x, 2 * x[:, 0] - x[:, 1] + noise * rng.standard_normal(records)
 
 
 def unfitted(kind, size=None, **design):

@@ -16,6 +16,7 @@ from tests.train.models import (
     each_kind,
     fitted,
     reference_outputs,
+    separable,
     unfitted,
 )
 
@@ -37,7 +38,7 @@ def test_input_gradient_passes_finite_differences(kind, size, activation):
 @pytest.mark.parametrize("hidden", [(), (12, 7)], ids=str)
 def test_weights_act_on_raw_inputs_and_give_raw_units(kind, hidden):
     model, x, y = fitted(kind, hidden=hidden, dtype="float64")
-    output = reference_outputs(model.weights, x)
+    output = reference_outputs(model.weights, model.transform(x))
     if kind == "categorical":
         log_p = log_softmax(output, axis=1)
         assert_allclose(model.predict_proba(x), np.exp(log_p))
@@ -152,6 +153,7 @@ def test_an_ensemble_is_the_mixture_of_its_categoricals():
     )
 
 
+@separable
 @pytest.mark.parametrize("tosses", [4, 4000])
 def test_a_bootstraps_spread_is_the_standard_error(tosses):
     coin = fl.MLP(fl.Categorical(), hidden=())

@@ -32,11 +32,11 @@ class Spy(Poisson):
 
 
 def calls_in_fit(records, size=None, **options):
-    """Less the two calls that compare the untrained loss with the trained."""
+    """Less the calls that examine the gradient, and compare the untrained loss with the trained."""
     model = fl.MLP(Spy(), hidden=(3,))
     model = model if size is None else fl.Ensemble(model, size, bootstrap=True)
     model.fit(np.arange(records), np.arange(records), **options)
-    return model.likelihood.calls[1:-1]
+    return model.likelihood.calls[5:-1]
 
 
 def test_each_epoch_is_one_shuffled_pass():

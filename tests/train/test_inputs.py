@@ -19,6 +19,7 @@ from tests.train.models import (
     data,
     each_kind,
     fitted,
+    separable,
     unfitted,
 )
 
@@ -103,6 +104,7 @@ def test_results_do_not_depend_on_the_blocks(kind, size):
     ids=str,
 )
 @pytest.mark.parametrize("hold", [np.array, list, pd.Series, pd.DataFrame])
+@separable
 def test_labels_come_back_as_given(labels, hold):
     x = np.arange(60) % 2
     y = np.array(labels)[x]
@@ -202,7 +204,13 @@ BAD_CALLS = [
     (ValueError, r"use fl.Gaussian\(\)", lambda m: m.fit(X, X[:, 0])),
     (ValueError, "X is empty", lambda m: m.fit(X[:0], LABELS[:0])),
     (ValueError, "X is empty", lambda m: m.evaluate(X[:0], LABELS[:0])),
-    (ValueError, "overflow", lambda m: m.predict(X * 1e300)),
+    (ValueError, "groups has 3", lambda m: m.fit(X, LABELS, groups=[1, 2, 3])),
+    (ValueError, r"groups must have shape \(200,\)", lambda m: m.fit(X, LABELS, groups=X)),
+    (ValueError, r"groups\[1\] is None", lambda m: m.fit(X[:2], LABELS[:2], groups=["a", None])),
+    (ValueError, "only one group", lambda m: m.fit(X, LABELS, groups=np.ones(200))),
+    (ValueError, "sample_weight has 2", lambda m: m.evaluate(X, LABELS, [1, 2])),
+    (ValueError, "validation sample_weight", lambda m: m.fit(X, LABELS, validation=(X, LABELS, X))),
+    (ValueError, r"X\[0, 0\] is inf", lambda m: m.transform(np.full((1, 5), np.inf))),
     (ValueError, r"y\[1\] is nan, a missing", lambda m: m.fit(X[:2], ["a", np.nan])),
     (
         ValueError,
@@ -282,6 +290,7 @@ def test_options_may_be_numpy_scalars():
     assert_same_model(model, plain, X, LABELS)
 
 
+@separable
 def test_times_as_labels_keep_their_zone_and_match_in_other_units():
     x = np.arange(60) % 2
     days = np.array(["2020-01-01", "2021-01-01"], "M8[D]")[x]

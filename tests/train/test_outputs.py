@@ -32,6 +32,20 @@ def test_moments_over_the_members(isa, set_threads, dtype, shape):
     assert_allclose(_core.deviation_of_members(stack), stack.std(0), atol=4 * eps, strict=True)
 
 
+def unbounded(centre, scale, shift, is_scalar):
+    low, high = (np.full(np.shape(shift), bound) for bound in (_core.MIN_LOG_SIGMA, np.inf))
+    return _core.Gaussians(centre, scale, low, high, shift, is_scalar)
+
+
+def test_each_members_log_sigma_rebounds_from_its_floor_and_stops_at_its_ceiling(isa):
+    gaussians = _core.Gaussians([0.0], [1.0], [[-1.0], [0.0]], [[1.0], [3.0]], [[0.0], [0.5]], True)
+    outputs = np.zeros((2, 4, 2))
+    outputs[..., 1] = [-9, -0.5, 0.5, 9]
+    log_likelihoods, d_outputs = gaussians.score(outputs, np.zeros((4, 1)), True)
+    assert_allclose(-log_likelihoods - np.log(2 * np.pi) / 2, [[1, -0.5, 0.5, 1], [3.5, 2, 1, 3.5]])
+    assert_array_equal(d_outputs[..., 1], [[0, 1, 1, 0], [0, -3, 1, 0]])
+
+
 def random_gaussians(members, records, targets, dtype="float64"):
     """The compiled mixture and its outputs; and each member's means and sigmas, in y's units."""
     rng = np.random.default_rng(0)
@@ -41,7 +55,7 @@ def random_gaussians(members, records, targets, dtype="float64"):
     outputs[0, 0, -1] = -50  # below the floor
     means, log_sigmas = np.split(outputs.astype(float), 2, axis=2)
     sigmas = np.exp(np.maximum(log_sigmas, _core.MIN_LOG_SIGMA) + shift[:, None]) * scale
-    return _core.Gaussians(centre, scale, shift, False), outputs, means * scale + centre, sigmas
+    return unbounded(centre, scale, shift, False), outputs, means * scale + centre, sigmas
 
 
 @each_type
@@ -56,7 +70,7 @@ def test_a_mixtures_moments(isa, set_threads, dtype, shape):
 
 
 def test_a_mixtures_sigma_does_not_overflow_when_its_square_would(isa):
-    gaussians = _core.Gaussians([0.0], [1.0], [[0.0], [0.0]], True)
+    gaussians = unbounded([0.0], [1.0], [[0.0], [0.0]], True)
     outputs = np.array([[[3e200, 0], [0, 600], [0, 800]], [[-3e200, 0], [0, 600], [0, 0]]])
     assert_allclose(gaussians.sigma(outputs), [3e200, np.exp(600), np.inf], rtol=1e-14)
 
@@ -82,7 +96,7 @@ def test_scores_are_the_public_kernels(isa, set_threads, dtype, shape):
     _, outputs, _, _ = random_gaussians(*shape, dtype)
     rng = np.random.default_rng(1)
     target, shift = rng.normal(size=shape[1:]), rng.normal(size=(members, targets))
-    gaussians = _core.Gaussians(np.zeros(targets), np.full(targets, 3.0), shift, False)
+    gaussians = unbounded(np.zeros(targets), np.full(targets, 3.0), shift, False)
     means, log_sigmas = np.split(outputs.astype(float), 2, axis=2)
     losses, d_means, d_log_sigmas = _core.gaussian_nll_and_grad(
         means,

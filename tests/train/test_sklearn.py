@@ -96,3 +96,12 @@ def test_grid_search_over_a_pipeline_in_two_processes():
     assert scores[1].best_params_ == {"mlpclassifier__learning_rate": 1e-2}
     assert scores[1].best_score_ > -0.3
     np.testing.assert_allclose(*(search.cv_results_["mean_test_score"] for search in scores))
+
+
+def test_groups_and_validation_weights_reach_the_model():
+    x, y = load_diabetes(return_X_y=True)
+    groups, model = np.arange(len(y)) % 9, fl.MLP(fl.Gaussian(), dtype="float64")
+    found = MLPRegressor(epochs=3).fit(x, y, groups=groups).predict(x)
+    np.testing.assert_array_equal(found, model.fit(x, y, epochs=3, groups=groups).predict(x))
+    options = {"epochs": 3, "validation": (x, y, groups)}
+    assert MLPRegressor(**options).fit(x, y).model_.history == model.fit(x, y, **options).history

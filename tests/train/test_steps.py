@@ -16,16 +16,23 @@ LOSSES = ["categorical", "squared_error", "heteroscedastic", "python"]
 def random_network(widths, activation="tanh", dtype="float64"):
     rng = np.random.default_rng(0)
     scaling = rng.normal(size=widths[0]), rng.uniform(0.5, 1, widths[0])
-    network = _core.Network(widths, activation, dtype, *scaling)
+    fences = np.array([rng.uniform(-3, 0, widths[0]), rng.uniform(0, 3, widths[0])])
+    network = _core.Network(widths, activation, dtype, *scaling, fences)
     for layer in network.layers():
         layer[:] = rng.normal(size=layer.shape) / np.sqrt(len(layer))
     return network
 
 
+def inputs(network, x):
+    scaled = (x - network.centre) * network.scale
+    clipped = scaled.clip(*network.fences)
+    return clipped + np.sign(scaled - clipped) * np.log1p(abs(scaled - clipped))
+
+
 def outputs(network, x, layers=None):
     layers = network.layers() if layers is None else layers
     weights = [(layer[:-1], layer[-1]) for layer in layers]
-    return reference_outputs(weights, (x - network.centre) * network.scale, network.activation)
+    return reference_outputs(weights, inputs(network, x), network.activation)
 
 
 def random_batch(widths, loss, count):
@@ -49,14 +56,16 @@ def python_loss(output, target):
     return _core.cross_entropy_and_grad(output, target, reduction="none")
 
 
-def run(trainer, loss, x, target, weight, rates):
+def run(trainer, loss, x, target, weight, rates, **options):
     loss = python_loss if loss == "python" else loss
-    return trainer.run(x, np.arange(len(x)), loss, target, weight, np.array(rates, float))
+    return trainer.run(
+        x, np.arange(len(x)), loss, target, weight, np.array(rates, float), **options
+    )
 
 
-def mean_gradient(network, loss, x, target, weight, threads=1):
-    trainer = _core.Trainer(network, "sum", len(x), 0, threads)
-    losses = run(trainer, loss, x, target, weight, [0])
+def mean_gradient(network, loss, x, target, weight, threads=1, **options):
+    trainer = _core.Trainer(network, "sum", len(x), threads)
+    losses = run(trainer, loss, x, target, weight, [0], **options)
     return losses.sum(axis=1), network.layers(trainer.first_moments)
 
 
@@ -107,7 +116,7 @@ def test_a_stacks_input_gradient_passes_finite_differences(
         return np.array([outputs(network, x) for network in networks])
 
     np.testing.assert_allclose(stack.apply(x, tape=tape), expected(x), rtol=0, atol=1e-13)
-    stack.backpropagate(tape, d_outputs, shares, d_x)
+    stack.backpropagate(x, tape, d_outputs, shares, d_x)
     change = np.einsum("mro,mro,mr->r", expected(x + step) - expected(x - step), d_outputs, shares)
     np.testing.assert_allclose((d_x * step).sum(axis=1), change / 2, rtol=1e-5, atol=1e-13)
 
@@ -163,21 +172,35 @@ def test_beta_nll_scales_each_gradient_by_its_sigma(isa):
 
 @pytest.mark.parametrize("optimizer", ["adam", "sgd"])
 @pytest.mark.parametrize("widths", [(3, 15, 4), (96, 113, 97, 34)], ids=str)
-def test_steps_follow_the_textbook_rules(isa, set_threads, optimizer, widths):
+@pytest.mark.parametrize("by_input", [False, True])
+def test_steps_follow_the_textbook_rules(isa, set_threads, optimizer, widths, by_input):
     set_threads(2)
     network, reference = random_network(widths), random_network(widths)
     x, target, weight = random_batch(widths, "categorical", 230)
     batch_size, decay, rates = 64, 0.3, [0.01, 0.03, 0.02, 0.01]
-    trainer = _core.Trainer(network, optimizer, batch_size, decay, 2)
-    run(trainer, "categorical", x, target, weight, rates)
+    trainer = _core.Trainer(network, optimizer, batch_size, 2)
+    input_decays = np.linspace(0, 60, widths[0]) if by_input else None
+    run(
+        trainer,
+        "categorical",
+        x,
+        target,
+        weight,
+        rates,
+        weight_decay=decay,
+        input_decays=input_decays,
+    )
+    decays = [input_decays[:, None] if by_input else decay, *[decay] * (len(widths) - 2)]
 
     moments = [np.zeros((2, *layer.shape)) for layer in reference.layers()]
     for step, rate in enumerate(rates, 1):
         rows = slice((step - 1) * batch_size, step * batch_size)
         gradients = mean_gradient(reference, "categorical", x[rows], target[rows], weight[rows])[1]
-        for layer, g, (m, v) in zip(reference.layers(), gradients, moments, strict=True):
+        for layer, g, (m, v), own in zip(
+            reference.layers(), gradients, moments, decays, strict=True
+        ):
             g = g * len(x[rows]) / batch_size
-            layer[:-1] *= 1 - rate * decay
+            layer[:-1] *= np.maximum(0, 1 - rate * own)
             if optimizer == "sgd":
                 m[:] = 0.9 * m + g
                 layer -= rate * m
@@ -187,9 +210,21 @@ def test_steps_follow_the_textbook_rules(isa, set_threads, optimizer, widths):
     np.testing.assert_allclose(network.parameters, reference.parameters, rtol=0, atol=1e-9)
 
 
+@pytest.mark.parametrize("loss", ["squared_error", "python"])
+def test_each_records_gradient_is_clipped_before_it_is_weighted(isa, loss):
+    widths, limit = (3, 19), 0.04
+    network = random_network(widths)
+    x, target, weight = random_batch(widths, loss, 50)
+    output = outputs(network, x)
+    gradient = python_loss(output, target)[1] if loss == "python" else output - target
+    expected = np.c_[inputs(network, x), np.ones(50)].T * weight @ gradient.clip(-limit, limit) / 50
+    found = mean_gradient(network, loss, x, target, weight, gradient_limit=limit)[1][0]
+    np.testing.assert_allclose(found, expected, rtol=0, atol=1e-15)
+
+
 def test_a_dead_units_moments_reach_zero_without_being_subnormal(isa):
     network = random_network((2, 1), dtype="float32")
-    trainer = _core.Trainer(network, "adam", 1, 0, 1)
+    trainer = _core.Trainer(network, "adam", 1, 1)
     x, counts = np.ones((2000, 2)), np.full(2000, 9)
     only_first = np.arange(2000) == 0
     trainer.run(

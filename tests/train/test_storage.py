@@ -104,6 +104,23 @@ def test_a_version_1_file_still_opens():
     assert_allclose(ensemble.predict_sigma(x), [[18.9287768, 0.4858485]], rtol=1e-5)
 
 
+@each_kind
+@alone_and_mixed
+@pytest.mark.parametrize("form", ["npz", "pickle"])
+def test_version_1_models_give_the_answers_that_they_gave(path, kind, size, form):
+    """0.1.0 wrote each `fitted(kind, size, dtype="float64")`, and its answers for far records."""
+    name, likelihood = f"{kind} {size}", Poisson() if kind == "poisson" else None
+    with np.load(Path(__file__).with_name("version_1_models.npz")) as stored:
+        saved, x, y, expected = (stored[f"{name} {part}"] for part in (form, "x", "y", "answers"))
+    path.write_bytes(saved.tobytes())
+    model = fl.load(path, likelihood) if form == "npz" else pickle.loads(saved.tobytes())
+    model.save(path)
+    for each in (model, fl.load(path, likelihood), pickle.loads(pickle.dumps(model))):
+        found = np.c_[each.log_likelihood(x, y), each.input_gradient(x, y)]
+        assert_allclose(found, expected, rtol=1e-10)  # instruction sets round differently
+        assert (each.transform(x) == x).all()
+
+
 def test_the_likelihood_argument_must_suit_the_file(path):
     fitted("poisson")[0].save(path)
     with pytest.raises(ValueError, match=r"custom Poisson likelihood.*likelihood=\.\.\."):
@@ -191,8 +208,8 @@ def test_missing_foreign_and_newer_files(path):
     path.write_bytes(pickle.dumps(fitted("gaussian")[0]))
     with pytest.raises(ValueError, match=DAMAGED):
         fl.load(path)
-    np.savez(path, **saved_arrays(path) | {"format_version": 2})
-    with pytest.raises(ValueError, match=r"format version 2.*upgrade"):
+    np.savez(path, **saved_arrays(path) | {"format_version": 3})
+    with pytest.raises(ValueError, match=r"format version 3.*upgrade"):
         fl.load(path)
     np.savez(path, **saved_arrays(path) | {"centre": np.array([{}], object)})
     with pytest.raises(ValueError, match="pickled objects, which are never loaded"):

@@ -8,12 +8,13 @@
 #define FL_SQUARES_MOMENTUM 0.999
 
 /* An optimiser's step on a block of parameters. With g the gradient times `gradient_scale`, and w
- * first multiplied by `shrinkage`:
+ * first multiplied by 1 - learning_rate decay, or by 0 if that is less:
  *   FL_SGD    m = 0.9 m + g;                                 w -= rate m
  *   FL_ADAM   m = 0.9 m + 0.1 g;  v = 0.999 v + 0.001 g^2;   w -= rate m / (sqrt(v) + epsilon) */
 typedef struct {
     fl_optimizer optimizer;
-    double gradient_scale, shrinkage, rate, epsilon;
+    double gradient_scale, learning_rate, decay, rate, epsilon;
+    const double *row_decays; /* optional: one for each row, in place of `decay` */
     void *parameters, *first_moments, *second_moments; /* all valid, whether used or not */
     int64_t stride;
     int64_t weight_rows; /* any row after these holds biases, which do not shrink */

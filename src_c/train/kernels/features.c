@@ -5,6 +5,8 @@
 #include <stdlib.h>
 
 #include "arrays/grid.h"
+#include "simd/exp.h"
+#include "simd/log.h"
 #include "simd/shuffle.h"
 
 #define EACH_INPUT_TYPE(X)                                                                         \
@@ -19,7 +21,10 @@
     X(FL_UINT32, uint32_t)                                                                         \
     X(FL_UINT64, uint64_t)
 
-#define CHUNK 512           /* values widened at a time */
+#define CHUNK 512 /* values widened at a time */
+#define CACHED_VALUES                                                                              \
+    (16384 / (int64_t)sizeof(real)) /* squashed while in the first-level cache                     \
+                                     */
 #define PREFETCH_BYTES 4096 /* how far ahead: shuffled rows defeat the hardware's prefetcher */
 
 static inline const char *record_at(const fl_records *records, int64_t index) {
@@ -145,23 +150,87 @@ static vbits load_columns(const fl_scaling *scaling, const fl_records *records, 
     return check;
 }
 
-/* Reads along whichever axis the values lie closer on: down the columns, in Fortran order. */
-static bool load(const fl_scaling *scaling, const fl_records *records, int64_t first, int64_t count,
-                 void *inputs, int64_t stride) {
-    if (records->rows || count < LANES ||
-        llabs(records->row_stride) > llabs(records->column_stride))
-        return load_by_rows(scaling, records, first, count, inputs, stride);
+static bool load_by_columns(const fl_scaling *scaling, const fl_records *records, int64_t first,
+                            int64_t count, real *inputs, int64_t stride) {
     vbits check = {0};
     for (int64_t row = 0; row < count; row += CHUNK)
         for (int64_t column = 0; column < scaling->width; column += LANES)
             check |= load_columns(scaling, records, first + row, fl_min(CHUNK, count - row), column,
-                                  (real *)inputs + row * stride, stride);
+                                  inputs + row * stride, stride);
     return !v_any(v_nonzero((vreal)check));
 }
 
-static void unscale_gradient(const fl_scaling *scaling, const void *d_inputs, int64_t stride,
-                             int64_t count, double *restrict d_x) {
+/* Whether any of `count` vectors, `stride` apart, passes a fence. Most columns never do. */
+FL_INLINE bool any_is_outside(const real *inputs, int64_t count, int64_t stride, int lanes,
+                              vreal low, vreal high) {
+    vreal least = low, most = high;
+    /* From both ends, which halves the chains of minima and maxima. */
+    for (int64_t at = 0, back = (count - 1) * stride; at <= back; at += stride, back -= stride) {
+        const vreal a = v_load_first(inputs + at, lanes), b = v_load_first(inputs + back, lanes);
+        least = v_min(least, v_min(a, b)), most = v_max(most, v_max(a, b));
+    }
+    return v_any(v_not_equal(least, low) | v_not_equal(most, high));
+}
+
+/* Runs the statement for each vector `z` of the inputs that has a lane past its fence. `clipped` is
+ * z held within the fences, and the vector is `lanes` numbers at the offset `at`. */
+#define EACH_VECTOR_PAST_A_FENCE(...)                                                              \
+    EACH_VECTOR(column, lanes, scaling->width, {                                                   \
+        const vreal low = v_load_first((const real *)scaling->low + column, lanes);                \
+        const vreal high = v_load_first((const real *)scaling->high + column, lanes);              \
+        if (any_is_outside((const real *)inputs + column, count, stride, lanes, low, high))        \
+            for (int64_t at = column; at < count * stride; at += stride) {                         \
+                const vreal z = v_load_first((const real *)inputs + at, lanes);                    \
+                const vreal clipped = v_max(low, v_min(high, z));                                  \
+                if (v_any(v_not_equal(z, clipped))) __VA_ARGS__                                    \
+            }                                                                                      \
+    })
+
+static void squash(const fl_scaling *scaling, int64_t count, real *inputs, int64_t stride) {
+    EACH_VECTOR_PAST_A_FENCE({
+        const vreal tail = v_log1p(v_min(v_splat(REAL_MAX / 2), v_abs(z - clipped)));
+        v_store_first(inputs + at, clipped + v_select(v_less(z, clipped), -tail, tail), lanes);
+    });
+}
+
+static bool are_finite_once_centred(const fl_scaling *scaling, const fl_records *records,
+                                    int64_t first, int64_t count) {
+    double buffer = 0;
+    for (int64_t row = first; row < first + count; row++)
+        for (int64_t i = 0; i < scaling->width; i++)
+            if (!isfinite(*widen(records, row, i, 0, 1, &buffer) - scaling->centre[i]))
+                return false;
+    return true;
+}
+
+/* Reads along whichever axis the values lie closer on: down the columns, in Fortran order. */
+static bool load(const fl_scaling *scaling, const fl_records *records, int64_t first, int64_t count,
+                 void *inputs, int64_t stride) {
+    const bool by_rows = records->rows || count < LANES ||
+                         llabs(records->row_stride) > llabs(records->column_stride);
+    const int64_t group = by_rows && scaling->low ? fl_ceil_div(CACHED_VALUES, stride) : count;
+    bool is_finite = true;
+    for (int64_t row = 0; row < count; row += group) {
+        const int64_t rows = fl_min(group, count - row);
+        real *part = (real *)inputs + row * stride;
+        is_finite &= (by_rows ? load_by_rows : load_by_columns)(scaling, records, first + row, rows,
+                                                                part, stride);
+        if (scaling->low) squash(scaling, rows, part, stride);
+    }
+    /* A sentinel such as -3.4e38 may overflow when scaled, and is then squashed like any other. */
+    return is_finite || (scaling->low && are_finite_once_centred(scaling, records, first, count));
+}
+
+static void unscale_gradient(const fl_scaling *scaling, const void *inputs, void *d_inputs,
+                             int64_t stride, int64_t count, double *restrict d_x) {
     const int64_t width = scaling->width;
+    /* The slope of tail = log(1 + excess) is exp(-tail). */
+    if (scaling->low)
+        EACH_VECTOR_PAST_A_FENCE({
+            real *d_input = (real *)d_inputs + at;
+            const vreal slope = v_exp_nonpositive(-v_abs(z - clipped));
+            v_store_first(d_input, v_load_first(d_input, lanes) * slope, lanes);
+        });
     for (int64_t row = 0; row < count; row++)
         for (int64_t i = 0; i < width; i++)
             d_x[row * width + i] = ((const real *)d_inputs)[row * stride + i] * scaling->scale[i];
@@ -186,18 +255,21 @@ static bool copy_rows(const void *from, int64_t from_stride, const double *facto
 /* A thread's own copy of its columns' statistics, since neighbours' would share cache lines. */
 typedef double statistics_chunk[FL_STATISTICS][CHUNK + 8];
 
-FL_INLINE void add_record(const double *restrict x, int64_t count, double weight,
+FL_INLINE void add_record(const double *restrict record, int64_t count, double weight,
                           statistics_chunk s) {
     for (int64_t i = 0; i < count; i++) {
-        const double offset = x[i] - s[FL_ORIGIN][i];
+        const double raised = record[i] < s[FL_FLOOR][i] ? s[FL_FLOOR][i] : record[i];
+        const double x = raised > s[FL_CEILING][i] ? s[FL_CEILING][i] : raised;
+        /* The last term is NaN if an infinity was clipped, and otherwise 0. */
+        const double offset = x - s[FL_ORIGIN][i] + (record[i] - record[i]);
         s[FL_SUM][i] += weight * offset;
         s[FL_SUM_OF_SQUARES][i] += weight * offset * offset;
         const double low = s[FL_LOW][i], at_low = s[FL_AT_LOW][i];
         const double high = s[FL_HIGH][i], at_high = s[FL_AT_HIGH][i];
-        s[FL_AT_LOW][i] = (x[i] < low ? 0 : at_low) + (x[i] <= low ? weight : 0);
-        s[FL_AT_HIGH][i] = (x[i] > high ? 0 : at_high) + (x[i] >= high ? weight : 0);
-        s[FL_LOW][i] = x[i] < low ? x[i] : low;
-        s[FL_HIGH][i] = x[i] > high ? x[i] : high;
+        s[FL_AT_LOW][i] = (x < low ? 0 : at_low) + (x <= low ? weight : 0);
+        s[FL_AT_HIGH][i] = (x > high ? 0 : at_high) + (x >= high ? weight : 0);
+        s[FL_LOW][i] = x < low ? x : low;
+        s[FL_HIGH][i] = x > high ? x : high;
     }
 }
 

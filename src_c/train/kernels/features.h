@@ -5,13 +5,14 @@
 #include "train/train.h"
 
 typedef struct {
-    /* Writes the scaled inputs for `count` records from `first` on, in rows `stride`
+    /* Writes the scaled and squashed inputs for `count` records from `first` on, in rows `stride`
      * numbers apart. False if any is not finite. */
     bool (*load)(const fl_scaling *scaling, const fl_records *records, int64_t first, int64_t count,
                  void *inputs, int64_t stride);
-    /* Takes the gradient of those inputs to that of the records, which is dense. */
-    void (*unscale_gradient)(const fl_scaling *scaling, const void *d_inputs, int64_t stride,
-                             int64_t count, double *d_x);
+    /* Takes the gradient of those inputs to that of the records, which is dense. With
+     * fences it reads `inputs`, and overwrites `d_inputs`. */
+    void (*unscale_gradient)(const fl_scaling *scaling, const void *inputs, void *d_inputs,
+                             int64_t stride, int64_t count, double *d_x);
     /* `factors` is optional, and has one entry per row. False if a number is not finite. */
     bool (*copy_rows)(const void *from, int64_t from_stride, const double *factors, void *to,
                       int64_t to_stride, int64_t rows, int64_t width);

@@ -10,6 +10,7 @@
 #if FL_REAL_BITS == 64
 
 #define HALF_LOG_TWO_PI 0.9189385332046728
+#define REBOUND 3.0
 #define TILE_RECORDS 64
 #define MAX_QUANTILE_STEPS 200
 #define NEWTON_REACH 1e-9 /* a relative error which one more step squares */
@@ -54,9 +55,22 @@ FL_INLINE vreal output(group r, int64_t member, int64_t column) {
     return gather(r, r.of->outputs, r.of->dtype, r.width, output_at(r, member, column));
 }
 
+/* An output far below any on the data shows that the record is far from the data, where the mean
+ * is not to be trusted. So log sigma does not rest on its lower bound, but rises from it again. */
 FL_INLINE vreal unshifted_log_sigma(group r, int64_t member, int64_t target) {
     if (!r.of->has_log_sigmas) return V_ZERO;
-    return v_max(v_splat(FL_MIN_LOG_SIGMA), output(r, member, r.of->targets + target));
+    const int64_t at = member * r.of->targets + target;
+    const vreal low = v_splat(r.of->low[at]);
+    const vreal given = v_max(v_splat(FL_MIN_LOG_SIGMA), output(r, member, r.of->targets + target));
+    return v_min(v_splat(r.of->high[at]), v_max(low + REBOUND * (low - given), given));
+}
+
+/* Its derivative, given its value. */
+FL_INLINE vreal log_sigma_slope(group r, int64_t member, int64_t target, vreal unshifted) {
+    const vreal given = output(r, member, r.of->targets + target);
+    const vreal high = v_splat(r.of->high[member * r.of->targets + target]);
+    return v_keep(v_less(v_splat(FL_MIN_LOG_SIGMA), given) & v_less(unshifted, high),
+                  v_select(v_less(given, unshifted), v_splat(-REBOUND), v_splat(1)));
 }
 
 FL_INLINE real shift(group r, int64_t member, int64_t target) {
@@ -224,7 +238,7 @@ FL_INLINE vreal score_member(const score_job *job, group r, int64_t m) {
         scatter(r, job->d_outputs, g->dtype, r.width, output_at(r, m, j), z * precision);
         if (g->has_log_sigmas)
             scatter(r, job->d_outputs, g->dtype, r.width, output_at(r, m, g->targets + j),
-                    v_keep(v_less(v_splat(FL_MIN_LOG_SIGMA), unshifted), 1 - z * z));
+                    v_times_unless_zero(log_sigma_slope(r, m, j, unshifted), 1 - z * z));
     }
     return -loss;
 }

@@ -10,17 +10,27 @@
 
 #define LINE (64 / (int)sizeof(real)) /* of the cache */
 
+FL_INLINE real shrinkage_by(const fl_update *u, double decay) {
+    const double lost = u->learning_rate * decay;
+    return lost < 1 ? 1 - lost : 0;
+}
+
 FL_INLINE void update_tile_with(fl_optimizer optimizer, const fl_update *u, real *tile,
                                 int64_t first_row, int64_t column, int rows, int vectors) {
     const real momentum = FL_MOMENTUM;
     const real first_gain = 1 - FL_MOMENTUM, second_gain = 1 - FL_SQUARES_MOMENTUM;
     const real scale = u->gradient_scale, rate = u->rate, epsilon = u->epsilon;
+    const real usual_shrinkage = shrinkage_by(u, u->decay);
+    const double *row_decays = u->row_decays;
     real *w = u->parameters, *m = u->first_moments, *v = u->second_moments;
     const int64_t stride = u->stride, corner = first_row * stride + column;
 
     real *entry = tile;
     for (int i = 0; i < rows; i++) {
-        const real shrinkage = first_row + i < u->weight_rows ? u->shrinkage : 1;
+        const int64_t row = first_row + i;
+        real shrinkage = row < u->weight_rows ? usual_shrinkage : 1;
+        if (__builtin_expect(row_decays != NULL, 0) && row < u->weight_rows)
+            shrinkage = shrinkage_by(u, row_decays[row]);
         for (int j = 0; j < vectors; j++, entry += LANES) {
             const int64_t at = corner + i * stride + j * LANES;
             vreal g = v_load(entry) * scale, first = v_load(m + at), direction;
