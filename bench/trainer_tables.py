@@ -24,7 +24,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import fastlik as fl
-from fastlik.train.records import Array
+from fastlik.train.data.records import Array
 
 MAX_LEVELS = 60  # a column of strings with more is taken for names, and dropped
 DEVELOPMENT_PACKAGES = {

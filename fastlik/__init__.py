@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from fastlik import _functions
+from fastlik import _functions, likelihoods
 from fastlik._core import (
     cross_entropy,
     cross_entropy_and_grad,
@@ -17,15 +17,15 @@ from fastlik._core import (
 from fastlik._functions import *
 from fastlik._runtime import __version__ as __version__
 from fastlik._runtime import get_num_threads, info, set_num_threads
+from fastlik.likelihoods import *
 
 if TYPE_CHECKING:
-    from fastlik.train import MLP, Categorical, Ensemble, Gaussian, load
+    from fastlik.train import MLP, Categorical, Ensemble, load
 
 __all__ = [
     "MLP",
     "Categorical",
     "Ensemble",
-    "Gaussian",
     "cross_entropy",
     "cross_entropy_and_grad",
     "get_num_threads",
@@ -40,6 +40,7 @@ __all__ = [
     "softmax",
 ]
 __all__ += _functions.__all__
+__all__ += likelihoods.__all__
 
 
 def __getattr__(name: str) -> Any:

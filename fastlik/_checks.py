@@ -4,6 +4,9 @@ import math
 import operator
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 
 def check_count(value: Any, name: str, least: int = 1, most: float = math.inf) -> int:
     try:
@@ -51,3 +54,18 @@ def check_flag(value: Any, name: str) -> bool:
     if getattr(value, "ndim", 0) != 0 or value not in (True, False):
         raise TypeError(f"{name} must be True or False, not {value!r}")
     return bool(value)
+
+
+def check_weights(weight: NDArray[Any], records: int, name: str) -> NDArray[np.float64]:
+    """A copy of the weights for a mean over records: finite, not negative, and not all 0."""
+    if weight.shape != (records,):
+        raise ValueError(f"{name} must have shape ({records},), not {weight.shape}")
+    checked = weight.astype(np.float64)
+    if (bad := ~((checked >= 0) & (checked < np.inf))).any():
+        first = np.argmax(bad)
+        raise ValueError(
+            f"{name}[{first}] is {checked[first]}, but must be finite and not negative"
+        )
+    if not checked.any():
+        raise ValueError(f"{name} is zero for every record, which leaves none to use")
+    return checked

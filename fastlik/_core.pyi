@@ -105,7 +105,15 @@ def vector_math(name: str, x: _Array) -> _Array: ...
 def with_serial_blas(function: Callable[..., Any], *arguments: Any) -> Any: ...
 
 # train.pxi
-MIN_LOG_SIGMA: float
+MIN_LOG_SCALE: float
+
+class CompiledLoss:
+    def __init__(
+        self,
+        likelihood: Description | None,
+        options: Sequence[float] | None = None,
+        weighs_by_scale: bool = False,
+    ) -> None: ...
 
 class NonFiniteInput(ValueError): ...
 
@@ -159,12 +167,14 @@ class Gaussians:
 
 class Trainer:
     first_moments: _Array
-    def __init__(self, network: Network, optimizer: str, batch_size: int, threads: int) -> None: ...
+    def __init__(
+        self, network: Network, optimizer: str, batch_size: int, threads: int, bias_only: int = 0
+    ) -> None: ...
     def run(
         self,
         x: _Array,
         rows: _Array,
-        loss: str | Callable[[_Array, _Array], tuple[_Array, _Array]],
+        loss: CompiledLoss | Callable[[_Array, _Array], tuple[_Array, _Array]],
         target: _Array,
         weight: _Array | None,
         learning_rates: _Array,

@@ -21,9 +21,15 @@ class Domain(enum.Enum):
     def words(self) -> str:
         return self.value
 
+    @property
+    def is_discrete(self) -> bool:
+        """Whether a distribution over it gives whole numbers."""
+        return self in (Domain.COUNT, Domain.PROBABILITY, Domain.ZERO_OR_ONE)
+
     def excludes(self, x: NDArray[Any]) -> NDArray[np.bool_]:
+        if self is Domain.ANY_NUMBER:
+            return np.zeros((), bool)
         outside = {
-            Domain.ANY_NUMBER: lambda: np.zeros(x.shape, bool),
             Domain.ABOVE_ZERO: lambda: x <= 0,
             Domain.FINITE_ABOVE_ZERO: lambda: (x <= 0) | (x == np.inf),
             Domain.COUNT: lambda: (x < 0) | (x == np.inf),

@@ -99,7 +99,7 @@ def outside_domain(
     domain: Domain,
     shape: tuple[int, ...],
     sample_weight: Array | None,
-    computing_type: np.dtype[Any],
+    computing_type: np.dtype[Any] | None,
 ) -> ValueError:
     with np.errstate(all="ignore"):
         bad = domain.excludes(values.astype(computing_type))
@@ -107,6 +107,7 @@ def outside_domain(
     mend = (
         f"for an unconstrained network output, pass log_{name} instead"
         if domain is Domain.ABOVE_ZERO
-        else "mend it, or weigh it 0 to skip it"
+        else "mend or drop that record"
     )
-    return ValueError(f"{found}, but it must be {domain.words} in {computing_type}: {mend}")
+    rounded = f" in {computing_type}" if computing_type is not None else ""
+    return ValueError(f"{found}, but it must be {domain.words}{rounded}: {mend}")

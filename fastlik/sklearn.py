@@ -15,8 +15,8 @@ from numpy.typing import ArrayLike, DTypeLike
 from fastlik._core import log_softmax
 from fastlik._extras import require
 from fastlik.train import MLP, Categorical, Gaussian
-from fastlik.train.records import Array, as_exact_records
-from fastlik.train.schema import has_columns
+from fastlik.train.data.records import Array, as_exact_records
+from fastlik.train.data.schema import has_columns
 from fastlik.train.settings import DEFAULT_HIDDEN, BuiltIn
 
 require("sklearn", "sklearn")

@@ -5,7 +5,7 @@ cdef extern from "runtime/parallel.h" nogil:
     int fl_thread_limit()
 
 
-cdef extern from "train/train.h" nogil:
+cdef extern from "train/network.h" nogil:
     ctypedef enum fl_activation:
         FL_RELU, FL_TANH
 

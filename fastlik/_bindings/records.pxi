@@ -1,7 +1,7 @@
 # The trainer's view of the caller's arrays.
 # Uses: declarations, arrays, results
 
-cdef extern from "train/train.h" nogil:
+cdef extern from "train/records.h" nogil:
     ctypedef struct fl_records:
         const char *data
         fl_dtype dtype

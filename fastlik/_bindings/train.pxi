@@ -1,8 +1,8 @@
 # Runs of training steps. fastlik.train checks the arguments, and keeps each call short.
-# Uses: blas, records, network
+# Uses: declarations, blas, likelihoods, records, network
 
-cdef extern from "train/train.h" nogil:
-    const double FL_MIN_LOG_SIGMA
+cdef extern from "train/steps.h" nogil:
+    const double FL_MIN_LOG_SCALE
 
     ctypedef struct fl_outputs:
         int64_t first, count, width, stride
@@ -15,6 +15,10 @@ cdef extern from "train/train.h" nogil:
         void *target
         void *weight
         void *losses
+        int likelihood
+        double option[FL_MAX_OPTIONS]
+        int64_t columns
+        bint weighs_by_scale
 
     ctypedef enum fl_optimizer:
         FL_ADAM, FL_SGD, FL_SUM_GRADIENTS
@@ -23,6 +27,7 @@ cdef extern from "train/train.h" nogil:
         fl_optimizer optimizer
         int64_t batch_size
         int threads
+        int64_t bias_only
         void *first_moments
         void *second_moments
 
@@ -41,27 +46,27 @@ cdef extern from "train/train.h" nogil:
         bint loss_needs_caller
 
     fl_train_status fl_categorical_loss(void *context, const fl_outputs *outputs)
-    fl_train_status fl_squared_error_loss(void *context, const fl_outputs *outputs)
-    fl_train_status fl_heteroscedastic_loss(void *context, const fl_outputs *outputs)
-    fl_train_status fl_beta_nll_loss(void *context, const fl_outputs *outputs)
+    fl_train_status fl_elementwise_loss(void *context, const fl_outputs *outputs)
     fl_trainer *fl_new_trainer(const fl_network *, const fl_training_options *)
     void fl_free_trainer(fl_trainer *)
     fl_train_status fl_train(fl_trainer *, const fl_run *)
 
 
-MIN_LOG_SIGMA = FL_MIN_LOG_SIGMA
+MIN_LOG_SCALE = FL_MIN_LOG_SCALE
 
 
-cdef fl_loss_function *built_in_loss(str name) except NULL:
-    if name == "categorical":
-        return fl_categorical_loss
-    if name == "squared_error":
-        return fl_squared_error_loss
-    if name == "heteroscedastic":
-        return fl_heteroscedastic_loss
-    if name == "beta_nll":
-        return fl_beta_nll_loss
-    raise ValueError(f"no compiled loss is named {name!r}")
+cdef class CompiledLoss:
+    """An elementwise likelihood, as train/losses.h describes it; or for None, the Categorical."""
+
+    cdef fl_loss_function *function
+    cdef fl_targets targets
+
+    def __init__(self, Description likelihood, options=None, bint weighs_by_scale=False):
+        self.function = fl_categorical_loss
+        if likelihood is not None:
+            self.function, self.targets.likelihood = fl_elementwise_loss, likelihood.number
+        self.targets.weighs_by_scale = weighs_by_scale
+        set_options(self.targets.option, options)
 
 
 cdef class PythonLoss:
@@ -105,14 +110,17 @@ cdef class Trainer:
     cdef ndarray second_moments
     cdef readonly ndarray first_moments
 
-    def __cinit__(self, Network network not None, str optimizer, int64_t batch_size, int threads):
+    def __cinit__(
+        self, Network network not None, str optimizer, int64_t batch_size, int threads,
+        int64_t bias_only=0,
+    ):
         self.network, self.batch_size = network, batch_size
         self.first_moments = aligned_zeros(network.parameters.size, network.dtype)
         if optimizer == "adam":
             self.second_moments = aligned_zeros(network.parameters.size, network.dtype)
         cdef fl_training_options options = fl_training_options(
             {"adam": FL_ADAM, "sgd": FL_SGD, "sum": FL_SUM_GRADIENTS}[optimizer], batch_size,
-            threads, data_or_null(self.first_moments), data_or_null(self.second_moments),
+            threads, bias_only, data_or_null(self.first_moments), data_or_null(self.second_moments),
         )
         self.trainer = fl_new_trainer(&network.network, &options)
         if self.trainer == NULL:
@@ -129,7 +137,7 @@ cdef class Trainer:
         """Take a step per batch of `x[rows]`, and return the weighted losses, a row per record.
 
         `target` and `weight` line up with `rows`. `loss` is a function like a likelihood's
-        `loss_and_grad`, or a name that `built_in_loss` knows. Such a loss takes a vector of labels,
+        `loss_and_grad`, or a `CompiledLoss`. Such a loss takes a vector of labels,
         or else a matrix of real numbers, and gives a loss for each.
 
         Each gradient of an output is clipped to `gradient_limit`, before it is weighted.
@@ -159,8 +167,10 @@ cdef class Trainer:
             run.loss, run.context = call_python_loss, <void *>python_loss
         else:
             target = np.ascontiguousarray(target, dtype if is_matrix else np.int64)
-            targets = fl_targets(data_or_null(target), data_or_null(weight), data_or_null(losses))
-            run.loss, run.context = built_in_loss(loss), &targets
+            targets = (<CompiledLoss?>loss).targets
+            targets.target, targets.weight = data_or_null(target), data_or_null(weight)
+            targets.losses, targets.columns = data_or_null(losses), losses.shape[1]
+            run.loss, run.context = (<CompiledLoss>loss).function, &targets
         guard = hold_blas_if(fl_needs_blas(&self.network.network, self.batch_size))
         with nogil:
             status = fl_train(self.trainer, &run)

@@ -11,13 +11,13 @@ derivatives, and neither applies sample weights to them.
 """
 
 import abc
-import math
 from typing import Any, Literal, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fastlik import _core
+from fastlik._checks import check_weights
 from fastlik._extras import require
 
 Library = Literal["lightgbm", "xgboost"]
@@ -35,9 +35,11 @@ def read_training_target(
         raise ValueError(f"y has shape {target.shape}: pass one number per record")
     if sample_weight is None:
         return target, np.ones_like(target)
-    weight = _core.as_numeric(sample_weight, "sample_weight").astype(np.float64)
-    if weight.shape != target.shape or not (weight.min() >= 0 and 0 < weight.sum() < math.inf):
-        raise ValueError("sample_weight must be one finite weight per record, >= 0 and not all 0")
+    weight = check_weights(
+        _core.as_numeric(sample_weight, "sample_weight"), len(target), "sample_weight"
+    )
+    if weight.max() > 1e100:  # so that sums cannot overflow
+        weight /= weight.max()
     return np.where(weight > 0, target, 0), weight
 
 

@@ -3,11 +3,11 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastlik.train.checks import check_count
-from fastlik.train.fitted import Fitted
+from fastlik._checks import check_count
+from fastlik.train.data.records import Array
 from fastlik.train.mlp import MLP
 from fastlik.train.model import Model
-from fastlik.train.records import Array
+from fastlik.train.predictor import Predictor
 from fastlik.train.settings import MAX_MEMBERS, EnsembleOptions
 
 
@@ -50,7 +50,7 @@ class Ensemble(Model):
         fitted = self._require_fit()
         models = [self.model for _ in fitted.members]
         for model, member in zip(models, fitted.members, strict=True):
-            model._fitted = Fitted(fitted.schema, [member])
+            model._fitted = Predictor(fitted.schema, [member])
         return models
 
     @property

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastlik import _core
-from fastlik.train.head import Head
-from fastlik.train.records import Array
+from fastlik.train.data.records import Array
+from fastlik.train.heads.base import Head
 
 
 @dataclass(eq=False)

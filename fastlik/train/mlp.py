@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import DTypeLike
 
-from fastlik.train.custom import Likelihood
+from fastlik.train.data.records import Array
+from fastlik.train.heads.custom import Likelihood
 from fastlik.train.model import Model
-from fastlik.train.records import Array
 from fastlik.train.settings import DEFAULT_HIDDEN, BuiltIn, Design
 
 

@@ -9,15 +9,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastlik import _core
-from fastlik.train import storage
-from fastlik.train.categorical import CategoricalHead
-from fastlik.train.checks import check_flag, check_real
-from fastlik.train.fitted import Fitted
-from fastlik.train.gaussian import GaussianHead
-from fastlik.train.problem import Problem
-from fastlik.train.records import Array, as_weights, check_finite, weighted_mean
+from fastlik._checks import check_flag, check_real
+from fastlik.train.data.records import Array, as_weights, check_finite, weighted_mean
+from fastlik.train.fit.members import Training
+from fastlik.train.fit.problem import Problem
+from fastlik.train.heads.categorical import CategoricalHead
+from fastlik.train.heads.elementwise import ElementwiseHead
+from fastlik.train.heads.gaussian import GaussianHead
+from fastlik.train.predictor import Predictor
 from fastlik.train.settings import Design, EnsembleOptions, Settings
-from fastlik.train.training import Training
+from fastlik.train.store import entries
 
 SomeHead = TypeVar("SomeHead")
 
@@ -28,7 +29,7 @@ class NotFittedError(ValueError, AttributeError):
 
 class Model(ABC):
     _design: Design
-    _fitted: Fitted | None = None
+    _fitted: Predictor | None = None
     _ensemble: EnsembleOptions | None = None
 
     @abstractmethod
@@ -72,24 +73,24 @@ class Model(ABC):
             training.run(progress)
         except KeyboardInterrupt:
             if members := training.members():
-                self._fitted = Fitted(problem.schema, members)
+                self._fitted = Predictor(problem.schema, members)
             raise
         except _core.NonFiniteInput:
             raise ValueError("X or validation X holds values that overflow when scaled") from None
         for warning in sorted(training.warnings):
             warnings.warn(warning, RuntimeWarning, stacklevel=2)
-        self._fitted = Fitted(problem.schema, training.members())
+        self._fitted = Predictor(problem.schema, training.members())
         return self
 
-    def _require_fit(self) -> Fitted:
+    def _require_fit(self) -> Predictor:
         if self._fitted is None:
             raise NotFittedError(f"this {type(self).__name__} is not fitted yet: call fit first")
         return self._fitted
 
-    def _require_head(self, kind: type[SomeHead], method: str) -> tuple[Fitted, SomeHead]:
+    def _require_head(self, kind: type[SomeHead], method: str) -> tuple[Predictor, SomeHead]:
         fitted = self._require_fit()
         if not isinstance(fitted.head, kind):
-            needed = kind.__name__.removesuffix("Head")
+            needed = "Categorical" if kind is CategoricalHead else "Gaussian or other numeric"
             raise TypeError(f"{method} needs a {needed} likelihood, not {self.likelihood!r}")
         return fitted, fitted.head
 
@@ -117,16 +118,16 @@ class Model(ABC):
 
     def predict_sigma(self, X: ArrayLike) -> Array:
         """The standard deviations of the targets, in y's shape and units."""
-        fitted, head = self._require_head(GaussianHead, "predict_sigma")
+        fitted, head = self._require_head(ElementwiseHead, "predict_sigma")
         x = fitted.schema.read(X)
-        if head.heteroscedastic or len(fitted.members) > 1:
+        if not isinstance(head, GaussianHead) or head.heteroscedastic or len(fitted.members) > 1:
             return fitted.map(head.sigma, x)
         check_finite(x, "X", fitted.schema.columns)  # the network has no say in this sigma
         return head.sigma(np.zeros((1, 1, head.n_outputs))).repeat(len(x), 0)
 
     def predict_interval(self, X: ArrayLike, level: float = 0.9) -> tuple[Array, Array]:
         """`(low, high)`: each target lies between them with probability `level`."""
-        fitted, head = self._require_head(GaussianHead, "predict_interval")
+        fitted, head = self._require_head(ElementwiseHead, "predict_interval")
         if not 0 < (level := check_real(level, "level")) < 1:
             raise ValueError(f"level must be between 0 and 1, such as 0.9, not {level}")
         return fitted.map(lambda outputs: head.interval(outputs, level), fitted.schema.read(X))
@@ -164,11 +165,11 @@ class Model(ABC):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one `.npz` file, with no pickle in it, for `fl.load`. The name is used as given."""
-        storage.write(path, self._contents())
+        entries.write(path, self._contents())
 
-    def _contents(self) -> storage.Contents:
+    def _contents(self) -> entries.Contents:
         fitted = self._require_fit()
-        return storage.Contents(self._design, self._ensemble, fitted.schema, fitted.members)
+        return entries.Contents(self._design, self._ensemble, fitted.schema, fitted.members)
 
     # A pickle holds the file's entries and no private class, so that later versions can open it.
     def __getstate__(self) -> dict[str, Any]:
@@ -176,7 +177,7 @@ class Model(ABC):
             **vars(self),
             "_design": vars(self._design),
             "_ensemble": self._ensemble and vars(self._ensemble),
-            "_fitted": self._fitted and storage.entries(self._contents()),
+            "_fitted": self._fitted and entries.to_entries(self._contents()),
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -184,5 +185,5 @@ class Model(ABC):
         self._design = Design(**state["_design"])
         self._ensemble = state["_ensemble"] and EnsembleOptions(**state["_ensemble"])
         if state["_fitted"]:
-            contents = storage.from_entries(state["_fitted"], self.likelihood)
-            self._fitted = Fitted(contents.schema, contents.members)
+            contents = entries.from_entries(state["_fitted"], self.likelihood)
+            self._fitted = Predictor(contents.schema, contents.members)

@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from fastlik import _core
-from fastlik.train.records import Array, records_per_copy
+from fastlik.train.data.records import Array, records_per_copy
 
 # A call into C cannot be interrupted, so each does about this many multiply-adds: some tens of
 # milliseconds with AVX2 or AVX-512, and well under a second with neither.
@@ -19,17 +19,21 @@ def count_weights(widths: Sequence[int]) -> int:
     return sum(inputs * outputs for inputs, outputs in pairwise(widths))
 
 
-def initialize(network: _core.Network, rng: np.random.Generator, input_gain: float) -> None:
+def initialize(
+    network: _core.Network, rng: np.random.Generator, input_gain: float, bias_only: int
+) -> None:
     """Uniform, with a variance of 1 / inputs. A linear model has no symmetry to break."""
     if len(network.widths) == 2:
         return
+    start = network.layers()[-1][-1].copy()
     for layer in network.layers():
         values = rng.random(layer.shape, np.float32)
         values -= 0.5
         np.multiply(values, math.sqrt(12 / len(layer)), out=layer)
-    # Outputs start near 0: even odds, or the target's own mean and sigma.
+    # The outputs stay near their start: even odds, or the best constant model.
     layer[:-1] *= 0.5
-    layer[-1] = 0
+    layer[:-1, layer.shape[1] - bias_only :] = 0
+    layer[-1] = start
     network.layers()[0][:-1] *= input_gain
 
 

@@ -1,4 +1,4 @@
-"""What the caller chooses, checked. plan.py has the defaults for what they leave open."""
+"""What the caller chooses, checked. fit/plan.py has the defaults for what they leave open."""
 
 from dataclasses import dataclass
 from itertools import islice
@@ -6,12 +6,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from fastlik._checks import check_choice, check_count, check_flag, check_number
+from fastlik.likelihoods.base import Elementwise
 from fastlik.train.categorical import Categorical
-from fastlik.train.checks import check_choice, check_count, check_flag, check_number
-from fastlik.train.custom import Likelihood
-from fastlik.train.gaussian import Gaussian
+from fastlik.train.heads.custom import Likelihood
 
-BuiltIn: TypeAlias = Categorical | Gaussian
+BuiltIn: TypeAlias = Categorical | Elementwise
 
 DEFAULT_HIDDEN = (64, 64)
 MAX_LAYERS, MAX_MEMBERS, MAX_GIVEN_EPOCHS = 100_000, 100_000, 10**12
@@ -34,8 +34,9 @@ class Design:
         is_likelihood = isinstance(likelihood, BuiltIn | Likelihood)
         if isinstance(likelihood, type) or not is_likelihood:
             raise TypeError(
-                "likelihood must be fl.Categorical(), fl.Gaussian() or an object with the methods "
-                f"n_outputs, loss_and_grad and predict, not {likelihood!r}"
+                "likelihood must be a built-in one such as fl.Categorical() or fl.Gaussian(), or "
+                "an object with the methods n_outputs, loss_and_grad and predict, "
+                f"not {likelihood!r}"
             )
         widths = hidden if np.iterable(hidden) and not isinstance(hidden, str) else (hidden,)
         first = islice(widths, MAX_LAYERS + 1)

@@ -12,7 +12,6 @@ static fl_status run_tiles(const void *context, int64_t begin, int64_t end, fl_s
     const categorical_plan *plan = context;
     workspace *work = fl_scratch();
     fl_status status = FL_OK;
-    work->expects_shifts = false;
     work->mode_before_flush = begin_flush_to_zero();
     for (int64_t index = begin; index < end && status == FL_OK; index++)
         status = run_tile(plan, index, work, totals);

@@ -121,7 +121,7 @@ static inline void take_records(panel *p, record_run run) {
         append_run(p, alike);
         for (int64_t i = begin; i < end; i++, p->rows++) {
             p->labels[p->rows] = (int32_t)labels[i];
-            p->weights[p->rows] = weights[i];
+            p->weights[p->rows] = weights[i] * plan->weight_factor;
         }
     }
 }

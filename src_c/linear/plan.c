@@ -88,6 +88,10 @@ static fl_status plan_and_run(const void *given, double *loss) {
     plan.classes = batch->shape[problem->loss.class_axis];
     plan.features = problem->features;
     plan.products = 1 + (problem->d_hidden.data != NULL) + (problem->d_weight.data != NULL);
+    const double typical = plan.total_weight / (double)fl_max(1, plan.records.elements);
+    const bool rescales = batch->mean && batch->sample_weight.data && isnormal(typical);
+    plan.weight_factor = rescales ? ldexp(1, -ilogb(typical)) : 1;
+    plan.total_weight *= plan.weight_factor;
     plan.skips_all = batch->mean && plan.total_weight == 0;
     choose_tasks(&plan, fl_itemsize(batch->computing_type));
     choose_panels(&plan, fl_itemsize(batch->computing_type));

@@ -41,6 +41,7 @@ typedef struct {
     int64_t row_copies;     /* rows x features buffers: hidden, its transpose, d_hidden sums */
     int64_t logits_step;    /* elements between a panel's rows */
     int products;           /* how many of logits, d_hidden and d_weight are computed */
+    double weight_factor; /* a power of two for every sample weight, which keeps a mean in range */
     double total_weight;
     bool skips_all; /* a mean whose total weight is 0 */
 } linear_plan;

@@ -1,4 +1,4 @@
-#include "train/kernels/answers.h"
+#include "train/answer_kernels.h"
 
 #include "runtime/dispatch.h"
 

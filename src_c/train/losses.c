@@ -1,10 +1,10 @@
 /* The built-in likelihoods: each describes a block of outputs to the public loss kernel. */
-#include <stddef.h>
+#include <string.h>
 
 #include "runtime/dispatch.h"
-#include "train/kernels/heteroscedastic.h"
+#include "train/output_rules.h"
 
-FL_DEFINE_DISPATCH(fl_heteroscedastic_kernels, heteroscedastic_kernels)
+FL_DEFINE_DISPATCH(fl_output_rules, output_rules)
 
 /* The targets have been checked, so a kernel can fail only for lack of memory. */
 static fl_train_status translate(fl_status status) {
@@ -42,40 +42,27 @@ fl_train_status fl_categorical_loss(void *context, const fl_outputs *o) {
     return translate(fl_cross_entropy(&problem, &loss));
 }
 
-static fl_train_status gaussian_loss(const fl_targets *targets, const fl_outputs *o,
-                                     bool has_sigmas) {
-    const int64_t size = fl_itemsize(o->dtype), columns = has_sigmas ? o->width / 2 : o->width;
+fl_train_status fl_elementwise_loss(void *context, const fl_outputs *o) {
+    const fl_targets *targets = context;
+    const int64_t size = fl_itemsize(o->dtype), columns = targets->columns;
     const int64_t shape[] = {o->count, columns}, strides[] = {o->stride * size, size};
     const int64_t per_record[] = {size, 0}, per_target[] = {columns * size, size};
     const int64_t broadcast[] = {0, 0};
-    double zero = 0;
+    double zero = 0, loss;
     fl_elementwise_problem problem = {
-        .likelihood = fl_find_likelihood("gaussian"),
-        .option = {!has_sigmas},
+        .likelihood = targets->likelihood,
         .batch = describe(targets, o, shape, per_record, per_target),
         .target = rows_of(targets->target, per_target, o->dtype, o),
-        .parameter = {{o->output, strides, o->dtype}, {&zero, broadcast, FL_FLOAT64}},
-        .gradient = {{o->gradient, strides, o->dtype}},
     };
-    if (has_sigmas) {
-        problem.parameter[1] = (fl_array){(char *)o->output + columns * size, strides, o->dtype};
-        problem.gradient[1] = (fl_array){(char *)o->gradient + columns * size, strides, o->dtype};
+    memcpy(problem.option, targets->option, sizeof problem.option);
+    for (int64_t p = 0, at = 0; p < FL_MAX_PARAMETERS; p++, at += columns) {
+        problem.parameter[p] = (fl_array){&zero, broadcast, FL_FLOAT64};
+        if (at >= o->width) continue;
+        problem.parameter[p] = (fl_array){(char *)o->output + at * size, strides, o->dtype};
+        problem.gradient[p] = (fl_array){(char *)o->gradient + at * size, strides, o->dtype};
     }
-    double loss;
-    return translate(fl_elementwise_nll(&problem, &loss));
-}
-
-fl_train_status fl_squared_error_loss(void *context, const fl_outputs *o) {
-    return gaussian_loss(context, o, false);
-}
-
-fl_train_status fl_heteroscedastic_loss(void *context, const fl_outputs *o) {
-    heteroscedastic_kernels(o->dtype)->raise_sigmas_to_floor(o);
-    return gaussian_loss(context, o, true);
-}
-
-fl_train_status fl_beta_nll_loss(void *context, const fl_outputs *o) {
-    const fl_train_status status = fl_heteroscedastic_loss(context, o);
-    heteroscedastic_kernels(o->dtype)->scale_gradient_by_sigma(o);
-    return status;
+    if (columns < o->width) output_rules(o->dtype)->raise_to_floor(o, columns);
+    const fl_status status = fl_elementwise_nll(&problem, &loss);
+    if (targets->weighs_by_scale) output_rules(o->dtype)->weigh_by_scale(o, columns);
+    return translate(status);
 }

@@ -2,7 +2,7 @@
 #include "arrays/grid.h"
 #include "runtime/dispatch.h"
 #include "runtime/parallel.h"
-#include "train/kernels/features.h"
+#include "train/features.h"
 
 FL_DEFINE_DISPATCH(fl_feature_kernels, feature_kernels)
 

@@ -12,11 +12,10 @@
 #include "runtime/dispatch.h"
 #include "runtime/parallel.h"
 #include "runtime/system.h"
-#include "train/kernels/clip.h"
-#include "train/pacer.h"
+#include "train/output_rules.h"
 #include "train/workspace.h"
 
-FL_DEFINE_DISPATCH(fl_clip_kernels, clip_kernels)
+FL_DEFINE_DISPATCH(fl_output_rules, output_rules)
 
 #define MIN_WEIGHT_ROWS 48 /* of a block: a whole number of register tiles, and of vectors */
 #define MAX_WEIGHT_ROWS 192
@@ -24,10 +23,9 @@ FL_DEFINE_DISPATCH(fl_clip_kernels, clip_kernels)
 #define BLOCK_ROW_BYTES 256
 #define ADAM_EPSILON 1e-8
 #define UPDATE_COST 20 /* the optimiser's pass, in forward passes of one record */
-/* In nanoseconds of forward passes. Threads never help a tiny step, and may not help a short one.
- */
-#define TINY_STEP 5e3
-#define SHORT_STEP 5e4
+/* In nanoseconds of forward passes. Every step moves activations and weights between the cores,
+ * which costs a shorter step more than threads gain. */
+#define SHORT_STEP 1.5e4
 
 typedef struct {
     const fl_layer *layer;
@@ -39,7 +37,6 @@ struct fl_trainer {
     fl_workspace *work;
     double nanoseconds_per_record;
     double momentum_power, squares_momentum_power; /* to the number of steps taken */
-    fl_pacer pacer;
     int64_t block_rows, block_count;
     weight_block blocks[];
 };
@@ -84,8 +81,8 @@ fl_trainer *fl_new_trainer(const fl_network *network, const fl_training_options 
         free(work);
         return NULL;
     }
-    *trainer = (fl_trainer){*options, work,       fl_nanoseconds_per_record(network), 1, 1, {0},
-                            rows,     block_count};
+    *trainer =
+        (fl_trainer){*options, work, fl_nanoseconds_per_record(network), 1, 1, rows, block_count};
     list_blocks(work, rows, trainer->blocks);
     return trainer;
 }
@@ -130,7 +127,7 @@ static void take_loss(batch *b, int64_t first, int64_t count) {
     fl_train_status status = b->run->loss(b->run->context, &outputs);
     if (status != FL_TRAIN_OK) b->status = status;
     if (b->run->gradient_limit < INFINITY)
-        clip_kernels(outputs.dtype)
+        output_rules(outputs.dtype)
             ->clip_gradient(&outputs, b->run->gradient_limit, b->run->weight);
 }
 
@@ -191,6 +188,12 @@ static void update_block(void *context, int64_t index) {
         .update = &update,
     };
     fl_multiply(work, gradient, 1);
+    if (layer == work->last && trainer->options.bias_only) {
+        const int64_t first = fl_max(0, layer->outputs - trainer->options.bias_only - column);
+        for (int64_t i = 0; i < update.weight_rows && first < columns; i++)
+            memset(fl_element(work, update.parameters, update.stride, i, first), 0,
+                   (size_t)((columns - first) * work->itemsize));
+    }
     if (layer->transposed)
         work->dense->transpose(
             update.parameters, layer->output_stride,
@@ -236,28 +239,22 @@ fl_train_status fl_train(fl_trainer *trainer, const fl_run *run) {
     const fl_workspace *work = trainer->work;
     const int64_t batch_size = trainer->options.batch_size, total = run->records.count;
     const double nanoseconds = trainer->nanoseconds_per_record * (double)(batch_size + UPDATE_COST);
-    const int threads = nanoseconds < TINY_STEP ? 1 : trainer->options.threads;
+    const int threads = nanoseconds < SHORT_STEP ? 1 : trainer->options.threads;
     const int row_threads = fl_row_threads(&work->network, batch_size, threads);
     const int64_t parts = fl_count_blocks(&work->network, batch_size, row_threads);
-    /* BLAS may round differently if a product's columns are shared out differently. */
-    const bool is_paced = threads > 1 && nanoseconds < SHORT_STEP && !work->uses_blas;
 
     const double *learning_rate = run->learning_rates;
     for (int64_t first = 0; first < total; first += batch_size) {
         const int64_t count = fl_min(batch_size, total - first);
-        const bool is_alone = threads == 1 || (is_paced && fl_pacer_says_alone(&trainer->pacer));
         batch b = {.trainer = trainer,
                    .run = run,
                    .first = first,
                    .count = count,
                    .parts = fl_min(parts, count),
-                   .is_alone = is_alone,
-                   .column_threads = is_alone || row_threads > 1 ? 1 : threads};
-        const bool is_timed = is_paced && count == batch_size;
-        if (is_timed) fl_pacer_begin_step(&trainer->pacer);
+                   .is_alone = threads == 1,
+                   .column_threads = row_threads > 1 ? 1 : threads};
         const fl_train_status status = take_step(trainer, &b, *learning_rate++);
         if (status != FL_TRAIN_OK) return status;
-        if (is_timed) fl_pacer_end_step(&trainer->pacer);
     }
     return FL_TRAIN_OK;
 }

@@ -7,9 +7,9 @@
 #define FL_TRAIN_WORKSPACE_H
 
 #include "arrays/grid.h"
-#include "train/kernels/dense.h"
-#include "train/kernels/features.h"
-#include "train/train.h"
+#include "train/dense.h"
+#include "train/features.h"
+#include "train/network.h"
 
 typedef struct {
     int64_t inputs, outputs;

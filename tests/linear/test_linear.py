@@ -276,3 +276,15 @@ def test_a_skipped_records_gradient_is_zero_in_fortran_order(isa, dtype, feature
     labels = np.where(np.isin(np.arange(40), [1, 4, 5, *range(10, 30)]), -100, 2)
     d_hidden = fl.linear_cross_entropy_and_grad(hidden, weight, labels)[1]
     assert (d_hidden.any(axis=1) == (labels == 2)).all()
+
+
+@pytest.mark.parametrize("unit", [1e-60, 1e38, 1e60])
+def test_the_mean_does_not_depend_on_the_unit_of_the_weights(unit):
+    rng = np.random.default_rng(0)
+    hidden, weight, labels = rng.random((5, 3), "f4"), rng.random((4, 3), "f4"), [0, 1, 2, 3, 0]
+    plain, scaled = (
+        fl.linear_cross_entropy_and_grad(hidden, weight, labels, sample_weight=each * np.arange(5))
+        for each in (1, unit)
+    )
+    for actual, expected in zip(scaled[:3], plain, strict=False):
+        np.testing.assert_allclose(actual, expected, rtol=0, atol=1e-6)

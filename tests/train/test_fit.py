@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastlik as fl
-from fastlik.train import progress
+from fastlik.train.fit import progress
 from tests.train.models import (
     Poisson,
     alone_and_mixed,
@@ -189,7 +189,7 @@ def test_divergence_raises_and_leaves_no_model(kind, size, optimizer, validation
 
 
 def test_a_linear_fit_that_has_not_converged_warns(monkeypatch):
-    monkeypatch.setattr("fastlik.train.linear.MAX_ITERATIONS", 2)
+    monkeypatch.setattr("fastlik.train.fit.lbfgs.MAX_ITERATIONS", 2)
     with pytest.warns(RuntimeWarning, match="had not converged") as caught:
         unfitted("categorical", hidden=()).fit(*data("categorical"), validation=None)
     assert caught[0].filename == __file__

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+import fastlik as fl
 from fastlik import _core
 
 each_type = pytest.mark.parametrize("dtype", ["float32", "float64"])
@@ -33,7 +34,7 @@ def test_moments_over_the_members(isa, set_threads, dtype, shape):
 
 
 def unbounded(centre, scale, shift, is_scalar):
-    low, high = (np.full(np.shape(shift), bound) for bound in (_core.MIN_LOG_SIGMA, np.inf))
+    low, high = (np.full(np.shape(shift), bound) for bound in (_core.MIN_LOG_SCALE, np.inf))
     return _core.Gaussians(centre, scale, low, high, shift, is_scalar)
 
 
@@ -54,7 +55,7 @@ def random_gaussians(members, records, targets, dtype="float64"):
     outputs = rng.normal(0, 2, (members, records, 2 * targets)).astype(dtype)
     outputs[0, 0, -1] = -50  # below the floor
     means, log_sigmas = np.split(outputs.astype(float), 2, axis=2)
-    sigmas = np.exp(np.maximum(log_sigmas, _core.MIN_LOG_SIGMA) + shift[:, None]) * scale
+    sigmas = np.exp(np.maximum(log_sigmas, _core.MIN_LOG_SCALE) + shift[:, None]) * scale
     return unbounded(centre, scale, shift, False), outputs, means * scale + centre, sigmas
 
 
@@ -98,15 +99,15 @@ def test_scores_are_the_public_kernels(isa, set_threads, dtype, shape):
     target, shift = rng.normal(size=shape[1:]), rng.normal(size=(members, targets))
     gaussians = unbounded(np.zeros(targets), np.full(targets, 3.0), shift, False)
     means, log_sigmas = np.split(outputs.astype(float), 2, axis=2)
-    losses, d_means, d_log_sigmas = _core.gaussian_nll_and_grad(
+    losses, d_means, d_log_sigmas = fl.gaussian_nll_and_grad(
         means,
         np.broadcast_to(target, shape),
-        log_sigma=np.maximum(log_sigmas, _core.MIN_LOG_SIGMA) + shift[:, None],
+        log_sigma=np.maximum(log_sigmas, _core.MIN_LOG_SCALE) + shift[:, None],
         reduction="none",
     )
     log_likelihoods, d_outputs = gaussians.score(outputs, target, True)
     assert_allclose(log_likelihoods, -(losses + np.log(3)).sum(2), rtol=1e-13, atol=1e-13)
-    expected = np.concatenate([d_means, d_log_sigmas * (log_sigmas > _core.MIN_LOG_SIGMA)], 2)
+    expected = np.concatenate([d_means, d_log_sigmas * (log_sigmas > _core.MIN_LOG_SCALE)], 2)
     assert_allclose(d_outputs, expected, rtol=8 * np.finfo(dtype).eps, atol=1e-14)
 
 

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import fastlik as fl
-from fastlik.train.problem import Problem
+from fastlik.train.fit.problem import Problem
 from tests.train.models import data, each_kind, each_seed, fitted, unfitted
 
 

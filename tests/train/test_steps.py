@@ -57,7 +57,14 @@ def python_loss(output, target):
 
 
 def run(trainer, loss, x, target, weight, rates, **options):
-    loss = python_loss if loss == "python" else loss
+    gaussian = _core.Description("gaussian")
+    loss = {
+        "python": python_loss,
+        "categorical": _core.CompiledLoss(None),
+        "squared_error": _core.CompiledLoss(gaussian, [1]),
+        "heteroscedastic": _core.CompiledLoss(gaussian),
+        "beta_nll": _core.CompiledLoss(gaussian, weighs_by_scale=True),
+    }[loss]
     return trainer.run(
         x, np.arange(len(x)), loss, target, weight, np.array(rates, float), **options
     )

@@ -84,7 +84,7 @@ def test_steps_that_alternate_between_one_thread_and_all_repeat_their_bits(set_t
 
 
 def test_an_ensemble_on_a_pool_is_the_ensemble_in_turn(set_threads, monkeypatch):
-    monkeypatch.setattr("fastlik.train.training.SHORT_EPOCH", 0)
+    monkeypatch.setattr("fastlik.train.fit.members.SHORT_EPOCH", 0)
     set_threads(1)
     in_turn, x, y = fitted("heteroscedastic", 5)
     set_threads(3)
@@ -176,8 +176,8 @@ def test_ctrl_c_leaves_a_usable_model(set_threads, monkeypatch, kind, size, vali
     set_threads(2)
     once = threading.Lock()
     ctrl_c = threading.Timer(0.01, signal.pthread_kill, (threading.get_ident(), signal.SIGINT))
-    monkeypatch.setattr("fastlik.train.training.SHORT_EPOCH", 0)  # so that members share a pool
-    monkeypatch.setattr("fastlik.train.progress.Progress.report", report)
+    monkeypatch.setattr("fastlik.train.fit.members.SHORT_EPOCH", 0)  # so that members share a pool
+    monkeypatch.setattr("fastlik.train.fit.progress.Progress.report", report)
     x, y = data(kind, 2000)
     model, threads_before = unfitted(kind, size), len(sys._current_frames())
     with pytest.raises(KeyboardInterrupt):
@@ -213,7 +213,7 @@ def test_an_ensemble_fits_where_no_thread_can_be_started(set_threads, monkeypatc
         raise RuntimeError("can't start new thread")
 
     set_threads(2)
-    monkeypatch.setattr("fastlik.train.training.SHORT_EPOCH", 0)
+    monkeypatch.setattr("fastlik.train.fit.members.SHORT_EPOCH", 0)
     expected, x, y = fitted("gaussian", 3)
     monkeypatch.setattr("_thread.start_new_thread", refuse)
     assert_same_model(fitted("gaussian", 3)[0], expected, x, y)

@@ -19,8 +19,11 @@
 
 enum { LOSS_SUM, WEIGHT_SUM };
 
+/* Whether this thread's last block needed its maximum, so that the next one finds that first. This
+ * changes the speed, and no result. */
+static _Thread_local bool expects_shifts;
+
 typedef struct {
-    bool expects_shifts; /* try_unshifted would fail on the last block; affects only speed */
     unsigned mode_before_flush;
     record_tile tile;
     record_sums segment; /* a thread may work on a segment of another thread's tile */
@@ -84,7 +87,7 @@ static bool sum_after_max(block *b, strips exps, record_sums *sums) {
 }
 
 /* Returns true if the fast path succeeded. A record's sums are the same on either path. */
-static bool sum_block(block *b, strips exps, record_sums *sums, workspace *work) {
+static bool sum_block(block *b, strips exps, record_sums *sums) {
     const categorical_plan *plan = b->plan;
     if (plan->goal == TOTAL_WEIGHT) {
         load_rows(b);
@@ -96,9 +99,9 @@ static bool sum_block(block *b, strips exps, record_sums *sums, workspace *work)
         plan->segment_exps == KEPT_IN_OUT && plan->operand[OUT].data == plan->operand[LOGITS].data;
     const bool may_try =
         plan->pivot == LARGEST_PIVOT ? !plan->loss && sums_logits_directly(b) : !overwrites_logits;
-    if (may_try && !work->expects_shifts && try_unshifted(b, exps, sums)) return true;
+    if (may_try && !expects_shifts && try_unshifted(b, exps, sums)) return true;
     const bool shifts = sum_after_max(b, exps, sums);
-    work->expects_shifts = may_try && (shifts || !sums_are_ordinary(b, sums));
+    expects_shifts = may_try && (shifts || !sums_are_ordinary(b, sums));
     return false;
 }
 
@@ -125,7 +128,7 @@ static fl_status run_whole_records(const categorical_plan *plan, workspace *work
     block b;
     locate_block(&b, plan, &t->set, 0, &classes, &work->buffers);
     const strips exps = buffered_exps(&b);
-    fl_status status = finish_records(plan, t, sum_block(&b, exps, &t->sums, work), totals);
+    fl_status status = finish_records(plan, t, sum_block(&b, exps, &t->sums), totals);
     if (status != FL_OK || !plan->operand[OUT].data) return status;
     block_output out;
     open_output(&b, &out);
@@ -155,7 +158,7 @@ static void sum_segment(void *context, int64_t segment) {
     fl_tile classes;
     block b;
     locate_block(&b, job->plan, &job->tile->set, segment, &classes, &work->buffers);
-    sum_block(&b, segment_exps(job, &b), &work->segment, work);
+    sum_block(&b, segment_exps(job, &b), &work->segment);
     keep_segment_sums(&b, &work->segment, segment, job->sums);
     end_flush_to_zero(mode);
 }

@@ -1,0 +1,1 @@
+"""The caller's data: checking it, scaling it, and choosing records to hold out."""

@@ -1,0 +1,1 @@
+"""Fitting. `members` runs `descent` or `lbfgs`, the two kinds of `method`, on a `problem`."""
