@@ -173,8 +173,8 @@ cdef class Stack:
     ):
         """Write the records' gradient, summed over the networks, given that of the outputs.
 
-        `shares`, if given, weigh each network's part in each record. They and `d_x` are dense and
-        float64. The first call copies the weights, which must not change after it.
+        `shares`, if given, weigh each network's part in each record. `d_x` is dense and float64.
+        The first call copies the weights, which must not change after it.
         """
         cdef const fl_network *network = &self.stack.network
         cdef fl_train_status status
@@ -183,6 +183,8 @@ cdef class Stack:
         d_outputs = cnp.PyArray_FROM_OTF(
             d_outputs, tape.dtype.num, cnp.NPY_ARRAY_IN_ARRAY | cnp.NPY_ARRAY_FORCECAST
         )
+        if shares is not None:
+            shares = cnp.PyArray_FROM_OTF(shares, cnp.NPY_FLOAT64, cnp.NPY_ARRAY_IN_ARRAY)
         cdef fl_records records
         _owners = select_records(x, None, &records)
         cdef fl_gradients gradients = fl_gradients(
