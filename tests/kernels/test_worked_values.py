@@ -107,4 +107,5 @@ def test_counts_and_heavy_tails_in_float32(isa, name, given, expected):
     found = getattr(fl, f"{name}_nll_and_grad")(**{k: np.float32(v) for k, v in given.items()})
     # exp(16) - 8886110 has only the digits that float32 gives exp(16).
     slack = [0, 2] if given.get("log_mean") == 16 else 1e-7 * (np.array(expected) == 0)
-    assert np.isclose(np.hstack(found), expected, rtol=1e-5, atol=slack).all(), found
+    for value, right, atol in zip(found, expected, slack, strict=True):
+        assert np.isclose(value, right, rtol=1e-5, atol=atol), found
