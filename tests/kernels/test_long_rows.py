@@ -58,8 +58,8 @@ def test_segments_that_are_wholly_masked(kept, fill):
     x, soft = np.full(CLASSES, fill, np.float32), np.zeros(CLASSES, np.float32)
     x[kept], soft[kept] = normal(CLASSES)[kept], 1
     check_softmaxes(x)
-    for target in (x.argmax(), 20_000, soft):
-        check("cross_entropy_and_grad", x, target, reduction="sum")
+    for logits, target in (x, x.argmax()), (x, 20_000), (x[None], soft[None]):
+        check("cross_entropy_and_grad", logits, target, reduction="sum")
 
 
 @pytest.mark.parametrize("poison", [np.nan, np.inf])
