@@ -88,7 +88,8 @@ def test_no_gradient_is_computed_when_none_is_needed(name, mode):
     args, fused = small_call(name), inspect.getmodule(getattr(ours, name)).fused
     with mock.patch.object(fused, "kernel", wraps=fused.kernel) as kernel, mode():
         loss = getattr(ours, name)(*args)
-    passed = list(kernel.call_args.args)
+    groups = (each if isinstance(each, tuple) else (each,) for each in kernel.call_args.args)
+    passed = [each for group in groups for each in group]
     after_loss = passed[[each is loss for each in passed].index(True) + 1 :]
     assert after_loss and all(each is None for each in after_loss)
     assert not loss.requires_grad
