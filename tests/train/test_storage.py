@@ -149,6 +149,18 @@ def test_a_failed_save_leaves_the_old_file_and_nothing_else(tmp_path, monkeypatc
     assert path.read_bytes() == before
 
 
+def test_an_interrupt_inside_the_archive_stays_an_interrupt(path, monkeypatch):
+    def leave_an_entry_open(file, **arrays):
+        with archive:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(np, "savez", leave_an_entry_open)
+    archive = zipfile.ZipFile(io.BytesIO(), "w")
+    with archive, archive.open("weights.npy", "w"), pytest.raises(KeyboardInterrupt):
+        fitted("gaussian")[0].save(path)
+    assert not list(path.parent.iterdir())
+
+
 def test_saving_writes_into_a_named_pipe(path, tmp_path):
     model, x, y = fitted("gaussian")
     os.mkfifo(path)

@@ -34,6 +34,11 @@ def write_arrays(path: str | os.PathLike[str], arrays: dict[str, Any]) -> None:
             _replace(Path(path).resolve(), arrays)
     except OSError as error:
         raise OSError(error.errno, error.strerror or str(error), os.fspath(path)) from error
+    except ValueError as error:
+        # Ctrl-C can leave an entry of the archive open, and zipfile then complains of that instead.
+        if isinstance(error.__context__, KeyboardInterrupt):
+            raise error.__context__ from None
+        raise
 
 
 def _replace(destination: Path, arrays: dict[str, Any]) -> None:
