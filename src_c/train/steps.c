@@ -25,7 +25,7 @@ FL_DEFINE_DISPATCH(fl_output_rules, output_rules)
 #define UPDATE_COST 20 /* the optimiser's pass, in forward passes of one record */
 /* In nanoseconds of forward passes. Every step moves activations and weights between the cores,
  * which costs a shorter step more than threads gain. */
-#define SHORT_STEP 1.5e4
+#define SHORT_STEP 8e3
 
 typedef struct {
     const fl_layer *layer;
