@@ -54,7 +54,8 @@ class Spec:
         """`X` as the case holds it, and targets that a network can learn: linear functions."""
         rng, features = np.random.default_rng(0), self.widths[0]
         slopes = rng.standard_normal((features, self.targets), np.float32) / features**0.5
-        x = rng.standard_normal((records, features), np.float32)
+        # Within the fences, since the peers get fastlik's weights but not its `transform`.
+        x = rng.standard_normal((records, features), np.float32).clip(-3.5, 3.5)
         y = x @ slopes
         if self.likelihood != "categorical":
             return self._hold(x), y + rng.standard_normal(y.shape, np.float32) / 4
